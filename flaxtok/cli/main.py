@@ -1,0 +1,54 @@
+"""The `flaxtok` program. Commands import their rooms when called, so that --help is quick."""
+
+import errno
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from flaxtok import __version__
+from flaxtok.errors import FlaxtokError, UserError
+
+app = typer.Typer(
+    help="Train tokenizers and BERTs in JAX, and find out which tokenizer is better.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Print the version and exit."
+    ),
+) -> None:
+    pass
+
+
+# Commands
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="flaxtok")
+    except FlaxtokError as error:
+        _stop(error)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _stop(FlaxtokError("The disk is full. Free some space and run the same command again."))
+        if error.filename is None:
+            raise
+        _stop(UserError(f"{error.filename}: {error.strerror}."))
+
+
+def _stop(error: FlaxtokError) -> None:
+    typer.echo(f"Error: {error}", err=True)
+    sys.exit(error.exit_status)

@@ -1,0 +1,155 @@
+"""The base of every config class, and how YAML and `--set` become one."""
+
+import re
+import typing
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import pydantic
+import yaml
+from pydantic_core import ErrorDetails
+
+from flaxtok.errors import UserError, missing_file, suggestion
+
+Tree = dict[str, Any]
+
+
+class Config(pydantic.BaseModel):
+    """Frozen settings that reject unknown keys. Validators raise `ValueError`."""
+
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _reject_unknown_keys(cls, values: Any) -> Any:
+        # Done here because pydantic's own error does not know which keys were allowed.
+        if isinstance(values, Mapping):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in values:
+                if key not in known:
+                    raise ValueError(f"unknown key '{key}'. {suggestion(str(key), known)}")
+        return values
+
+    @classmethod
+    def parse(cls, values: object, origin: str | Path = "") -> Self:
+        """Validate `values`; the first fault becomes a one-line error that starts with `origin`."""
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+            key = ".".join(str(part) for part in fault["loc"])
+            place = "".join(f"{part}: " for part in (origin, key) if part)
+            raise UserError(place + _cause(fault)) from None
+
+    def tree(self, exclude: Iterable[str] = ()) -> Tree:
+        """The settings as plain JSON values, under the keys that a user writes."""
+        return self.model_dump(mode="json", by_alias=True, exclude=set(exclude))
+
+
+def _cause(fault: ErrorDetails) -> str:
+    if fault["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", fault["ctx"]["expected"])
+        return f"unknown value '{fault['input']}'. {suggestion(str(fault['input']), choices)}"
+    if fault["type"] == "value_error":
+        return str(fault["ctx"]["error"])
+    if fault["type"] == "missing":
+        return "this key is required."
+    wanted = {"tuple_type": "a list such as [a, b]", "model_type": "keys with values"}
+    if fault["type"] in wanted:
+        return f"expected {wanted[fault['type']]}, not {fault['input']!r}."
+    return f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}."
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+_Item = typing.TypeVar("_Item")
+OneOrMore = typing.Annotated[tuple[_Item, ...], pydantic.BeforeValidator(_as_list)]
+"""A list setting that may also be written as its only item."""
+
+
+class _Loader(yaml.SafeLoader):
+    """Safe YAML in which a repeated key is an error, and `no`, `on` or `007` stay text."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"repeated key '{key.value}'", key.start_mark
+                )
+            seen.add(str(key.value))
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+_Loader.yaml_implicit_resolvers = {}
+for _tag, _pattern in {
+    "null": r"~|null|",
+    "bool": r"true|True|false|False",
+    "int": r"[-+]?(0|[1-9][0-9_]*)",
+    "float": r"[-+]?([0-9]*\.[0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^({_pattern})$"), None)
+
+
+def _parse_yaml(text: str, origin: str | Path) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{origin}{line}: invalid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise UserError(f"{origin}: not a YAML file. Save it as UTF-8 text.") from None
+
+
+def read_yaml(path: Path) -> Tree:
+    if not path.is_file():
+        raise missing_file(path)
+    try:
+        tree = _parse_yaml(path.read_text(encoding="utf-8-sig"), path)
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(tree, dict | None):
+        raise UserError(f"{path}: expected keys with values, one a line, as in `key: value`.")
+    return tree or {}
+
+
+def merged(base: Tree, changes: Tree) -> Tree:
+    """`base` with `changes` laid over it. Sections merge; lists and values are replaced."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_sections = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if both_sections else value
+    return result
+
+
+def nested(dotted_key: str, value: Any) -> Tree:
+    """`nested("a.b", 1)` is `{"a": {"b": 1}}`."""
+    first, _, rest = dotted_key.partition(".")
+    return {first: nested(rest, value) if rest else value}
+
+
+def with_overrides(tree: Tree, overrides: Iterable[str]) -> Tree:
+    """Apply `--set KEY=VALUE` arguments, whose values are YAML."""
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"--set {override}: expected KEY=VALUE, as in pretrain.steps=100.")
+        tree = merged(tree, nested(key.strip(), _parse_yaml(text, f"--set {key}")))
+    return tree
+
+
+def flattened(tree: Tree, prefix: str = "") -> Tree:
+    """Every value of `tree` under its dotted key."""
+    result: Tree = {}
+    for key, value in tree.items():
+        if isinstance(value, dict) and value:
+            result |= flattened(value, f"{prefix}{key}.")
+        else:
+            result[prefix + key] = value
+    return result

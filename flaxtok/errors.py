@@ -1,0 +1,51 @@
+"""The errors that reach a user as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+from pathlib import Path
+
+_MOST_NAMES_LISTED = 12
+
+
+class FlaxtokError(Exception):
+    """Work could not go on, and the message says why."""
+
+    exit_status = 1
+
+
+class UserError(FlaxtokError):
+    """A mistake in a file, key or argument. The message gives the place, cause and remedy."""
+
+    exit_status = 2
+
+
+class PreemptedError(FlaxtokError):
+    """A signal stopped the work after its state was saved."""
+
+    exit_status = 143
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name nearest to `name`, or else lists the choices."""
+    by_folded = {choice.casefold(): choice for choice in valid}
+    few = len(by_folded) <= _MOST_NAMES_LISTED
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.6 if few else 0.4)
+    if nearest:
+        return f"Did you mean '{by_folded[nearest[0]]}'?"
+    if not by_folded:
+        return ""
+    listed = ", ".join(list(by_folded.values())[:_MOST_NAMES_LISTED])
+    return f"Choose from: {listed}{'.' if few else ', ...'}"
+
+
+def unknown_name(what: str, name: str, valid: Iterable[str]) -> UserError:
+    return UserError(f"Unknown {what} '{name}'. {suggestion(name, valid)}".rstrip())
+
+
+def missing_file(path: str | Path) -> UserError:
+    """The error for a path that does not exist, naming its nearest neighbour if one is close."""
+    path = Path(path)
+    neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+    nearest = difflib.get_close_matches(path.name, neighbours, n=1)
+    hint = f" Did you mean '{path.with_name(nearest[0])}'?" if nearest else ""
+    return UserError(f"{path}: no such file or folder.{hint}")

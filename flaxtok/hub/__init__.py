@@ -1,0 +1,1 @@
+"""Models in the Hugging Face format: loading, shrinking, exporting and publishing."""

@@ -1,0 +1,84 @@
+"""The sizes of a BERT and the head on top of it."""
+
+import dataclasses
+from typing import Literal, Self
+
+import numpy as np
+import pydantic
+from numpy.typing import NDArray
+
+from flaxtok.config import Config
+
+Weights = dict[str, NDArray[np.float32]]
+"""A model's arrays on the host, by dotted path, such as `layers.0.query.kernel`."""
+
+HeadKind = Literal["masked_lm", "classify", "regress", "tag", "span"]
+
+# Layers and width, from Turc et al. (2019) and Devlin et al. (2019).
+_SIZES = {
+    "tiny": (2, 128),
+    "mini": (4, 256),
+    "small": (4, 512),
+    "base": (12, 768),
+    "large": (24, 1024),
+}
+_HEAD_WIDTH = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class BertShape:
+    """Everything that fixes an encoder's arrays and arithmetic."""
+
+    vocab_size: int
+    layers: int
+    width: int
+    heads: int
+    ffn_width: int
+    max_length: int
+    token_types: int = 2
+    norm_epsilon: float = 1e-12
+    activation: Literal["gelu", "gelu_new", "relu"] = "gelu"
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """What the model outputs. Only `classify` and `tag` have labels."""
+
+    kind: HeadKind = "masked_lm"
+    labels: tuple[str, ...] = ()
+
+
+class ModelConfig(Config):
+    """The `model` section. Explicit sizes replace those that `size` stands for."""
+
+    size: Literal["tiny", "mini", "small", "base", "large"] = "tiny"
+    layers: pydantic.PositiveInt | None = None
+    width: pydantic.PositiveInt | None = None
+    heads: pydantic.PositiveInt | None = None
+    ffn_width: pydantic.PositiveInt | None = None
+    max_length: int = pydantic.Field(128, ge=8, le=8192)
+    init: Literal["bert", "neighbour"] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        shape = self.shape(vocab_size=0)
+        if shape.width % shape.heads:
+            raise ValueError(f"width {shape.width} is not a multiple of heads {shape.heads}.")
+        return self
+
+    def shape(self, vocab_size: int) -> BertShape:
+        layers, width = _SIZES[self.size]
+        width = self.width or width
+        heads = self.heads or max(1, width // _HEAD_WIDTH)
+        ffn_width = self.ffn_width or 4 * width
+        return BertShape(
+            vocab_size, self.layers or layers, width, heads, ffn_width, self.max_length
+        )
+
+    @property
+    def initialization(self) -> Literal["bert", "neighbour"]:
+        """`init`, which defaults to `neighbour` up to the tiny size and to `bert` above it."""
+        shape = self.shape(vocab_size=0)
+        layers, width = _SIZES["tiny"]
+        is_tiny = shape.layers <= layers and shape.width <= width
+        return self.init or ("neighbour" if is_tiny else "bert")

@@ -1,0 +1,1 @@
+"""Text as fixed-length rows: the token store, row packing and masking."""

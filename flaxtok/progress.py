@@ -1,0 +1,65 @@
+"""Messages and progress bars, all on standard error. Text is never read as markup."""
+
+import contextlib
+import datetime
+import time
+from collections.abc import Iterator
+
+from rich import progress
+from rich.console import Console
+
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_FIRST_LOG_LINE_SECONDS = 3
+_LOG_LINE_SECONDS = 30
+
+
+def say(message: str) -> None:
+    _console.print(message)
+
+
+def warn(message: str) -> None:
+    _console.print(f"Warning: {message}", style="yellow")
+
+
+class Bar:
+    """One piece of long work: a live bar in a terminal, and a line now and then in a log."""
+
+    def __init__(self, live: progress.Progress, label: str, total: float | None, done: float):
+        self._live, self._label = live, label
+        self._id = live.add_task(label, total=total, completed=done, note="")
+        self._next_line_at = time.monotonic() + _FIRST_LOG_LINE_SECONDS
+
+    def advance(self, amount: float = 1, note: str | None = None) -> None:
+        self._live.advance(self._id, amount)
+        if note is not None:
+            self._live.update(self._id, note=note)
+        if not _console.is_terminal and time.monotonic() >= self._next_line_at:
+            self._next_line_at = time.monotonic() + _LOG_LINE_SECONDS
+            say(self._log_line())
+
+    def _log_line(self) -> str:
+        task = self._live.tasks[0]
+        parts = [f"{task.percentage:.0f}%" if task.total else "working", task.fields["note"]]
+        if task.time_remaining is not None:
+            parts.append(f"{datetime.timedelta(seconds=int(task.time_remaining))} left")
+        return f"{self._label}: {', '.join(filter(None, parts))}"
+
+
+@contextlib.contextmanager
+def progress_bar(label: str, total: float | None = None, done: float = 0) -> Iterator[Bar]:
+    """Show progress towards `total`; without one, only that work is going on."""
+    live = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=20),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        progress.TimeRemainingColumn() if total else progress.TimeElapsedColumn(),
+        console=_console,
+        transient=True,
+        disable=not _console.is_terminal,
+        redirect_stdout=False,
+        refresh_per_second=2,
+        speed_estimate_period=120,
+    )
+    with live:
+        yield Bar(live, label, total, done)

@@ -1,0 +1,1 @@
+"""Readers for corpora and task data, and the catalog of named datasets."""

@@ -1,0 +1,1 @@
+"""A study: its description, its plan of stages, its statistics and its report."""

@@ -1,0 +1,1 @@
+"""Normalization, tokenizer training, and encoding with word and character alignment."""

@@ -1,0 +1,96 @@
+"""What every test shares: a CPU-only, closed environment, and the optional resources."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+# Before any library is imported, and inherited by every subprocess.
+os.environ |= {
+    "JAX_PLATFORMS": "cpu",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+    "NO_GCE_CHECK": "true",
+}
+os.environ.pop("FLAXTOK_DATA", None)
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Where every resource is meant to be present, a skipped test is a failed one."""
+    report = yield
+    if report.skipped and os.environ.get("FLAXTOK_FORBID_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped, although FLAXTOK_FORBID_SKIPS is set: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def cases():
+    return ROOT / "tests" / "cases"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the real datasets in ../shared")
+    return SHARED
+
+
+@pytest.fixture
+def real_data(shared, monkeypatch):
+    """The folder of real datasets, with $FLAXTOK_DATA pointing at it."""
+    monkeypatch.setenv("FLAXTOK_DATA", str(shared / "data"))
+    return shared / "data"
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch", reason="needs PyTorch")
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Returns a hub model's name, after checking that it can be downloaded."""
+    import huggingface_hub
+
+    def reachable(name):
+        try:
+            huggingface_hub.hf_hub_download(name, "config.json")
+        except OSError as error:
+            pytest.skip(f"needs a network to download {name}: {type(error).__name__}")
+        return name
+
+    return reachable
+
+
+@dataclasses.dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs a `flaxtok` command in this process."""
+    from flaxtok.cli.main import main
+
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Finished(stop.value.code or 0, *capfd.readouterr())
+
+    return run
