@@ -1,0 +1,67 @@
+"""What a task is made of once it has been read, whatever format it came in."""
+
+import dataclasses
+from typing import Any, Literal
+
+Kind = Literal["classify", "regress", "tag", "span"]
+SPLITS = ("train", "dev", "test")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class TextExample:
+    """A text, or a pair of texts, with its class name or its number."""
+
+    id: str
+    text: str
+    pair: str | None = None
+    label: str | float | None = None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class TaggedSentence:
+    """Words with one tag each. Entity tags are always IOB2."""
+
+    id: str
+    words: tuple[str, ...]
+    tags: tuple[str, ...] | None = None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Answer:
+    """`context[start:start + len(text)] == text`. Without a start, it can only be evaluated."""
+
+    text: str
+    start: int | None = None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Question:
+    """A question about a context. One with no answers is unanswerable."""
+
+    id: str
+    question: str
+    context: str
+    answers: tuple[Answer, ...] = ()
+
+
+Example = TextExample | TaggedSentence | Question
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskData:
+    """A task ready to train on. `splits` always has train, dev and test."""
+
+    name: str
+    kind: Kind
+    labels: tuple[str, ...]
+    splits: dict[str, list[Any]]
+    metric: str
+    group: str = ""
+    corpus: str = ""
+    """Tasks cut from one corpus share this, so that statistics count them once."""
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Everything that was dropped, repaired or found in two splits, as JSON."""
+    finetune: dict[str, Any] = dataclasses.field(default_factory=dict)
+    fingerprint: str = ""
+    paper_name: str | None = None
+    """The task's row in the tables of Qarah and Alsanoosy (2024)."""
