@@ -1,0 +1,65 @@
+"""Settings of the optimizer, and of the machine that it runs on."""
+
+from typing import Literal, Self
+
+import pydantic
+
+from flaxtok.config import Config, Tree
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class HardwareConfig(Config):
+    """The `hardware` section: where and how the work runs. It is in no artifact's key."""
+
+    platform: Literal["auto", "cpu", "gpu", "tpu"] = "auto"
+    fsdp: pydantic.PositiveInt = 1
+    remat: bool = False
+    attention: Literal["xla", "cudnn", "splash"] = "xla"
+    distributed: bool = False
+    coordinator: str | None = None
+    processes: pydantic.PositiveInt | None = None
+    process_id: pydantic.NonNegativeInt | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _hosts_are_fully_described(self) -> Self:
+        given = [value is not None for value in (self.coordinator, self.processes, self.process_id)]
+        if any(given) and not all(given):
+            raise ValueError("give all of coordinator, processes and process_id, or none of them.")
+        if self.processes and (self.process_id or 0) >= self.processes:
+            raise ValueError(f"process_id counts from 0, so it must be below {self.processes}.")
+        return self
+
+    @property
+    def spans_hosts(self) -> bool:
+        return self.distributed or self.coordinator is not None
+
+
+class TrainConfig(Config):
+    """What pretraining and fine-tuning share."""
+
+    batch_size: pydantic.PositiveInt = 32
+    accumulate: pydantic.PositiveInt = 1
+    """Passes that one batch is split into, to save memory."""
+    learning_rate: float = pydantic.Field(1e-4, gt=0)
+    warmup: float = pydantic.Field(0.1, ge=0, le=1)
+    """The share of the steps over which the learning rate rises."""
+    decay: Literal["linear", "cosine", "none"] = "linear"
+    weight_decay: float = pydantic.Field(0.01, ge=0)
+    adam_beta1: float = pydantic.Field(0.9, ge=0, lt=1)
+    adam_beta2: float = pydantic.Field(0.999, ge=0, lt=1)
+    adam_epsilon: float = pydantic.Field(1e-8, gt=0)
+    clip_norm: float | None = pydantic.Field(1.0, gt=0)
+    dropout: float = pydantic.Field(0.1, ge=0, lt=1)
+    attention_dropout: float | None = pydantic.Field(None, ge=0, lt=1)
+    """Defaults to `dropout`."""
+    precision: Precision = "auto"
+    log_every: pydantic.PositiveInt = 50
+
+    @property
+    def attention_dropout_rate(self) -> float:
+        return self.dropout if self.attention_dropout is None else self.attention_dropout
+
+    def result_settings(self, *also_without: str) -> Tree:
+        """The settings that change results, for an artifact's key."""
+        return self.tree(exclude=("accumulate", "log_every", *also_without))
