@@ -1,0 +1,73 @@
+"""The settings of one tokenizer, and the normalization steps that all of them share."""
+
+from typing import Literal, Self
+
+import pydantic
+
+from flaxtok.config import Config
+
+Step = Literal[
+    "invisible", "nfkc", "diacritics", "tatweel", "persian", "alef", "hamza", "digits", "lowercase"
+]
+"""In the order in which they are applied, whatever order a user lists them in."""
+
+DEFAULT_NORMALIZE: tuple[Step, ...] = ("nfkc", "invisible", "diacritics", "tatweel")
+
+Algorithm = Literal[
+    "wordpiece",
+    "wordpiece-likelihood",
+    "unigram",
+    "sentencepiece-bpe",
+    "byte-bpe",
+    "bpe",
+    "word",
+    "char",
+]
+PreTokenizer = Literal["punctuation", "whitespace", "gpt2", "cjk", "none"]
+
+WORDPIECES = ("wordpiece", "wordpiece-likelihood")
+SENTENCEPIECES = ("unigram", "sentencepiece-bpe")
+_OWN_KEYS = {
+    "prefix": WORDPIECES,
+    "byte_fallback": SENTENCEPIECES,
+    "min_gain": ("wordpiece-likelihood",),
+}
+
+
+class TokenizerConfig(Config):
+    """One arm: trained by `algorithm`, taken from `source`, or the pipeline of `retrain` refitted.
+
+    `source` and `retrain` name a hub model, a folder or a SentencePiece .model file. Both bring
+    their own normalizer and pre-tokenizer.
+    """
+
+    algorithm: Algorithm = "wordpiece"
+    vocab_size: int = pydantic.Field(8192, ge=6, le=2_000_000)
+    prefix: bool = True
+    pre_tokenizer: PreTokenizer = "punctuation"
+    character_coverage: float = pydantic.Field(0.9999, gt=0, le=1)
+    byte_fallback: bool = False
+    min_gain: pydantic.NonNegativeFloat = 0.0
+    source: str | None = pydantic.Field(None, min_length=1)
+    retrain: str | None = pydantic.Field(None, min_length=1)
+
+    @pydantic.model_validator(mode="after")
+    def _every_key_has_an_effect(self) -> Self:
+        # Compared with the defaults, so that a resolved study can be read back.
+        fields = type(self).model_fields
+        changed = [key for key, field in fields.items() if getattr(self, key) != field.default]
+        if self.source or self.retrain:
+            origin = "source" if self.source else "retrain"
+            allowed = (origin, "prefix") if self.source else (origin, "prefix", "vocab_size")
+            for key in changed:
+                if key not in allowed:
+                    raise ValueError(f"`{key}` has no effect beside `{origin}`. Remove one.")
+            return self
+        for key, algorithms in _OWN_KEYS.items():
+            if key in changed and self.algorithm not in algorithms:
+                raise ValueError(
+                    f"`{key}` applies to {' and '.join(algorithms)}, not to {self.algorithm}."
+                )
+        if self.algorithm == "word" and self.pre_tokenizer == "none":
+            raise ValueError("the `word` algorithm needs words. Choose another `pre_tokenizer`.")
+        return self
