@@ -1,0 +1,58 @@
+"""results.csv: every score of every fine-tuning, one a row."""
+
+import csv
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+from flaxtok import artifacts
+from flaxtok.study.outcome import Cell, Outcome
+
+COLUMNS = ("arm", "pretrain_seed", "task", "finetune_seed", "split", "metric", "value", "status")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def write_results(outcome: Outcome) -> Path:
+    """Write the table in the study's order. A cell without scores gets one row without a value."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for cell in ordered_cells(outcome):
+        place = (_as_text(cell.arm), cell.pretrain_seed, _as_text(cell.task), cell.finetune_seed)
+        writer.writerows((*place, *score, cell.status) for score in _scores(outcome, cell))
+    path = outcome.folder / "results.csv"
+    artifacts.write_atomically(path, text.getvalue())
+    return path
+
+
+def ordered_cells(outcome: Outcome) -> list[Cell]:
+    """The cells in an order that does not depend on when, or where, they ran."""
+    arms = {arm.name: place for place, arm in enumerate(outcome.arms)}
+    tasks = {name: place for place, name in enumerate(outcome.tasks)}
+    return sorted(
+        outcome.cells,
+        key=lambda cell: (
+            arms[cell.arm],
+            cell.pretrain_seed,
+            tasks.get(cell.task, len(tasks)),
+            cell.task,
+            cell.finetune_seed,
+        ),
+    )
+
+
+def _scores(outcome: Outcome, cell: Cell) -> Iterator[tuple[str, str, str]]:
+    if cell.status != "ok" or cell.folder is None:
+        data = outcome.tasks.get(cell.task)
+        yield "test", data.metric if data else "", ""
+        return
+    for split, scores in sorted(artifacts.read(cell.folder, "finetune").summary["scores"].items()):
+        for metric, value in sorted(scores.items()):
+            yield split, metric, "" if value is None else f"{value:.6f}"
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet runs a field that starts like a formula, unless an apostrophe comes first."""
+    # The csv module leaves a bare carriage return unquoted, where it would start a new row.
+    name = name.replace("\r", " ")
+    return f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) else name
