@@ -1,0 +1,128 @@
+"""Proves that a folder, as transformers reads it, is the model that was exported."""
+
+import importlib.util
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flaxtok.config import Tree
+from flaxtok.errors import FlaxtokError
+from flaxtok.hub.bert_config import SHAPE_KEYS, auto_class
+from flaxtok.hub.files import ModelFiles
+from flaxtok.hub.load import read_network
+from flaxtok.hub.model import Model
+from flaxtok.hub.quiet import quiet_libraries
+
+# Text on which a reloaded tokenizer is most likely to differ from the one that was trained.
+AWKWARD_TEXTS = (
+    "قَرَأَ الطَّالِبُ كِتَابًا جَمِيـــــلًا",
+    "رئيس الوزراء يسأل: أين مسؤول الآثار؟",
+    "\ufefb \ufedb\ufe98\ufe8e\ufe8f \ufdf2 س\u0627\u0654ل",
+    "\u200fمی\u200cخواهم\u00a0کتاب\u061c ١٢٣ ۴۵۶ 789",
+    "  Mixed CASE, café\u0301 و English\tover\ntwo  lines 😀 ",
+    "東京は晴れです。",
+    "ـــ",
+    "",
+)
+_LOGIT_TOLERANCE = 1e-3
+_MOST_PARAMETERS_RUN = 400_000_000
+
+
+def check_export(model: Model, folder: Path) -> Tree:
+    """Raise unless the folder passes. Logits are compared only where PyTorch is installed."""
+    with quiet_libraries():
+        import transformers
+
+        _check_weights(model, folder)
+        _check_config(model, transformers.AutoConfig.from_pretrained(folder), folder)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        _check_ids(model, tokenizer, folder)
+        difference = None
+        if importlib.util.find_spec("torch") and model.parameter_count <= _MOST_PARAMETERS_RUN:
+            difference = output_difference(model, folder)
+            if not difference <= _LOGIT_TOLERANCE:
+                raise _failure(folder, f"PyTorch's outputs differ by {difference:.2g}")
+    return {"arrays": len(model.weights), "texts": len(AWKWARD_TEXTS), "logit_gap": difference}
+
+
+def output_difference(model: Model, folder: Path) -> float:
+    """The largest gap between our logits and PyTorch's; for a bare encoder, hidden states."""
+    import jax
+    import torch
+    import transformers
+
+    from flaxtok.model.config import Head
+    from flaxtok.model.initial import with_head
+    from flaxtok.train.predictor import Predictor
+
+    has_bars = transformers.logging.is_progress_bar_enabled()
+    transformers.logging.disable_progress_bar()
+    theirs = getattr(transformers, auto_class(model.head)).from_pretrained(folder)
+    if has_bars:
+        transformers.logging.enable_progress_bar()
+    length = min(16, model.shape.max_length)
+    ids_BT = np.random.default_rng(0).integers(model.shape.vocab_size, size=(2, length))
+    positions_BT = np.broadcast_to(np.arange(length), ids_BT.shape)
+    types_BT = positions_BT * min(2, model.shape.token_types) // length
+    with torch.no_grad():
+        outputs = theirs(torch.tensor(ids_BT), token_type_ids=torch.tensor(types_BT))
+    arrays = {
+        "ids_BT": ids_BT,
+        "segments_BT": np.ones_like(ids_BT),
+        "positions_BT": positions_BT,
+        "types_BT": types_BT,
+    }
+    batch = {name: array.astype(np.int32) for name, array in arrays.items()}
+    head = model.head or Head("masked_lm")
+    weights = model.weights if model.head else with_head(model.weights, model.shape, head, 0)
+    if head.kind in ("classify", "regress"):
+        batch["picks_BP"] = np.zeros((len(ids_BT), 1), np.int32)
+    # Accelerators multiply float32 at lower precision unless told otherwise.
+    with jax.default_matmul_precision("highest"):
+        predictor = Predictor(model.shape, head, weights)
+        ours = predictor.logits(batch) if model.head else predictor.hidden(batch)
+    expected = torch.stack(outputs[:2], dim=-1) if head.kind == "span" else outputs[0]
+    return float(np.abs(ours.reshape(expected.shape) - expected.numpy()).max())
+
+
+def _check_weights(model: Model, folder: Path) -> None:
+    shape, head, weights = read_network(ModelFiles(str(folder)))
+    if (shape, head) != (model.shape, model.head):
+        raise _failure(folder, "the sizes, head or labels read back differently")
+    for path in weights | model.weights:
+        if not np.array_equal(weights.get(path, []), model.weights.get(path, [])):
+            raise _failure(folder, f"{path} reads back differently")
+
+
+def _check_config(model: Model, config: Any, folder: Path) -> None:
+    wanted = {key: getattr(model.shape, field) for field, (key, _) in SHAPE_KEYS.items()}
+    wanted |= {"pad_token_id": model.tokenizer.pad_id, "tie_word_embeddings": True}
+    if model.head and model.head.labels:
+        wanted["id2label"] = dict(enumerate(model.head.labels))
+    for key, value in wanted.items():
+        if getattr(config, key) != value:
+            raise _failure(folder, f"AutoConfig reads {key} as {getattr(config, key)}")
+
+
+def _check_ids(model: Model, theirs: Any, folder: Path) -> None:
+    ours = model.tokenizer
+    for role in ("pad", "unk", "cls", "sep", "mask"):
+        if getattr(theirs, f"{role}_token_id") != getattr(ours, f"{role}_id"):
+            raise _failure(folder, f"AutoTokenizer has another {role} token")
+    plain = [encoded.ids.tolist() for encoded in ours.encode(list(AWKWARD_TEXTS))]
+    second = [*plain[0], ours.sep_id]
+    for text, ids in zip(AWKWARD_TEXTS, plain, strict=True):
+        first = [ours.cls_id, *ids, ours.sep_id]
+        pair = theirs(text, AWKWARD_TEXTS[0])
+        if theirs(text)["input_ids"] != first or pair["input_ids"] != first + second:
+            raise _failure(folder, f"AutoTokenizer gives other ids for {text!r}")
+        if pair.get("token_type_ids") != [0] * len(first) + [1] * len(second):
+            raise _failure(folder, "AutoTokenizer does not mark the second text of a pair")
+    limit = model.shape.max_length
+    if len(theirs("1 " * (limit + 1), truncation=True)["input_ids"]) != limit:
+        raise _failure(folder, f"AutoTokenizer does not cut long text at {limit} tokens")
+
+
+def _failure(folder: Path, cause: str) -> FlaxtokError:
+    return FlaxtokError(f"The export in {folder} failed its check and must not be used: {cause}.")

@@ -1,0 +1,134 @@
+"""Loads a model from a flaxtok stage, a Hugging Face folder or the hub."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flaxtok import artifacts
+from flaxtok.errors import UserError
+from flaxtok.hub.bert_config import read_head, read_shape
+from flaxtok.hub.files import ModelFiles
+from flaxtok.hub.model import Model
+from flaxtok.hub.names import other_layout, plain_name, torch_name
+from flaxtok.model.config import BertShape, Head, Weights
+from flaxtok.model.initial import weight_shapes
+from flaxtok.tokenizer.tokenizer import Tokenizer
+
+# A checkpoint may hold either name of a tied pair, or both.
+_TIED = {
+    "cls.predictions.decoder.weight": "embeddings.word_embeddings.weight",
+    "cls.predictions.decoder.bias": "cls.predictions.bias",
+}
+
+
+def load_model(source: str | Path, step: int | None = None) -> Model:
+    """`step` picks a checkpoint of a pretraining folder, which may then be unfinished."""
+    manifest = source_manifest(source, step)
+    if manifest and manifest.recipe.kind == "pretrain":
+        from flaxtok.train.checkpoints import read_weights
+
+        shape, weights = read_weights(Path(source), step)
+        return Model(shape, Head("masked_lm"), weights, Tokenizer.load(Path(source, "tokenizer")))
+    files = _files(source, manifest)
+    shape, head, weights = read_network(files)
+    tokenizer = Tokenizer.load(files.source)
+    if tokenizer.vocab_size > shape.vocab_size:
+        raise UserError(
+            f"{source}: the tokenizer has {tokenizer.vocab_size:,} entries, but the model has "
+            f"embeddings for {shape.vocab_size:,}. Use the tokenizer it was trained with."
+        )
+    return Model(shape, head, weights, tokenizer)
+
+
+def model_fingerprint(source: str | Path, step: int | None = None) -> str:
+    """An artifact's key, or else a hash of the config, weights and tokenizer."""
+    if manifest := source_manifest(source, step):
+        return manifest.recipe.key + ("" if step is None else f"@{step}")
+    files = ModelFiles(str(source))
+    config = files.config()
+    read_shape(config, files.source)
+    weights = [artifacts.file_digest(path) for path in files.weight_files()]
+    return artifacts.digest([config, weights, Tokenizer.load(source).fingerprint])[:16]
+
+
+def model_shape(source: str | Path) -> BertShape:
+    """The model's sizes. Of a model on the hub, only the config is downloaded."""
+    manifest = source_manifest(source)
+    if manifest and manifest.recipe.kind == "pretrain":
+        return load_model(source).shape
+    files = _files(source, manifest)
+    return read_shape(files.config(), files.source)
+
+
+def source_manifest(source: str | Path, step: int | None = None) -> artifacts.Manifest | None:
+    """The manifest of a usable model that flaxtok made; None for a model from elsewhere."""
+    folder = Path(source)
+    manifest = artifacts.peek(folder)
+    kind = manifest.recipe.kind if manifest else None
+    if kind == "run":
+        arms = ", ".join(str(path) for path in sorted(folder.glob("models/*"))) or "none yet"
+        raise UserError(f"{folder} is a whole study. Name one of its models: {arms}.")
+    if kind not in (None, "pretrain", "finetune", "export"):
+        raise UserError(f"{folder} is not a model: it holds {kind} output.")
+    if step is not None and kind != "pretrain":
+        raise UserError(f"{source} has no steps to choose from: only a pretraining folder does.")
+    return artifacts.read(folder, kind) if kind and step is None else manifest
+
+
+def read_network(files: ModelFiles) -> tuple[BertShape, Head | None, Weights]:
+    """Every array that the config calls for is read from the files; none is made up."""
+    config = files.config()
+    shape = read_shape(config, files.source)
+    arrays = files.arrays()
+    head = read_head(config, arrays, files.source)
+    if head and head.kind == "masked_lm":
+        _merge_tied(arrays, files.source)
+    wanted = weight_shapes(shape, head or Head("masked_lm"))
+    if head is None:
+        wanted = {path: size for path, size in wanted.items() if not path.startswith("masked_lm.")}
+    if "pooler.dense.weight" in arrays and (head is None or head.kind == "masked_lm"):
+        wanted |= {"pooler.kernel": (shape.width, shape.width), "pooler.bias": (shape.width,)}
+    weights = {}
+    for path, size in wanted.items():
+        name = plain_name(torch_name(path, head))
+        if name not in arrays:
+            raise _disagreement(files, f"{name} is missing")
+        weights[path] = other_layout(path, arrays.pop(name))
+        if weights[path].shape != tuple(size):
+            raise _disagreement(files, f"{name} has sizes {weights[path].shape}, not {size}")
+        if not np.isfinite(weights[path]).all():
+            raise UserError(f"{files.source}: {name} holds NaN or infinity. Use another model.")
+    if unused := [name for name in arrays if name.startswith(("embeddings.", "encoder."))]:
+        raise _disagreement(files, f"{min(unused)} has no place in such a BERT")
+    return shape, head, weights
+
+
+def _merge_tied(arrays: dict[str, NDArray[Any]], source: str) -> None:
+    for copy, original in _TIED.items():
+        if copy in arrays and not np.array_equal(
+            arrays.setdefault(original, arrays[copy]), arrays[copy], equal_nan=True
+        ):
+            raise UserError(
+                f"{source} has an untied decoder: {copy} differs from {original}, and flaxtok "
+                "ties them. To use its encoder, save it again from transformers' BertModel."
+            )
+
+
+def _disagreement(files: ModelFiles, cause: str) -> UserError:
+    return UserError(
+        f"{files.source}: the weights do not fit config.json: {cause}. Use the config and weights "
+        "of one and the same model."
+    )
+
+
+def _files(source: str | Path, manifest: artifacts.Manifest | None) -> ModelFiles:
+    if manifest is None or manifest.recipe.kind != "finetune":
+        return ModelFiles(str(source))
+    if not Path(source, "model").is_dir():
+        raise UserError(
+            f"{source} kept its scores but not its model. Fine-tune again, into another folder, "
+            "with --set finetune.keep_model=true."
+        )
+    return ModelFiles(str(Path(source, "model")))

@@ -1,0 +1,23 @@
+"""A whole model in memory, wherever it came from."""
+
+import dataclasses
+
+from flaxtok.model.config import BertShape, Head, Weights
+from flaxtok.tokenizer.tokenizer import Tokenizer
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """`head` is None for a bare encoder.
+
+    A bare or masked-LM model keeps the pooler it came with, for fine-tuning to start from.
+    """
+
+    shape: BertShape
+    head: Head | None
+    weights: Weights = dataclasses.field(repr=False)
+    tokenizer: Tokenizer
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(array.size for array in self.weights.values())
