@@ -93,6 +93,14 @@ def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
     return manifest
 
 
+def require_known_format(place: object, name: str, version: int, newest_known: int) -> None:
+    if version > newest_known:
+        raise UserError(
+            f"{place} has {name} format version {version}, and flaxtok {__version__} reads up to "
+            f"version {newest_known}. Upgrade flaxtok."
+        )
+
+
 def peek(folder: Path) -> Manifest | None:
     """The folder's manifest, finished or not, or None where it has none."""
     path = folder / MANIFEST
@@ -101,11 +109,7 @@ def peek(folder: Path) -> Manifest | None:
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
         kind, version = stored["kind"], stored["format_version"]
-        if version > FORMAT_VERSIONS[kind]:
-            raise UserError(
-                f"{folder} has {kind} format version {version}, and flaxtok {__version__} reads "
-                f"up to version {FORMAT_VERSIONS[kind]}. Upgrade flaxtok."
-            )
+        require_known_format(folder, kind, version, FORMAT_VERSIONS[kind])
         recipe = Recipe(kind, stored["algorithm_version"], stored["settings"], stored["inputs"])
         return Manifest(
             recipe, stored["finished"], stored["summary"], stored["seconds"], stored["libraries"]

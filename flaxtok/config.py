@@ -72,6 +72,19 @@ OneOrMore = typing.Annotated[tuple[_Item, ...], pydantic.BeforeValidator(_as_lis
 """A list setting that may also be written as its only item."""
 
 
+def _distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise ValueError("list one or more seeds, each once, as in [0, 1, 2].")
+    return seeds
+
+
+Seeds = typing.Annotated[
+    tuple[typing.Annotated[int, pydantic.Field(ge=0, lt=2**32)], ...],
+    pydantic.BeforeValidator(_as_list),
+    pydantic.AfterValidator(_distinct),
+]
+
+
 class _Loader(yaml.SafeLoader):
     """Safe YAML in which a repeated key is an error, and `no`, `on` or `007` stay text."""
 

@@ -63,3 +63,14 @@ class TrainConfig(Config):
     def result_settings(self, *also_without: str) -> Tree:
         """The settings that change results, for an artifact's key."""
         return self.tree(exclude=("accumulate", "log_every", *also_without))
+
+
+class CheckpointConfig(Config):
+    """When a run is saved, where, and what is kept. None of it changes results."""
+
+    checkpoint_every: pydantic.PositiveInt | None = None
+    checkpoint_minutes: float = pydantic.Field(10, gt=0)
+    keep_checkpoints: pydantic.PositiveInt = 2
+    milestone_every: pydantic.PositiveInt | None = None
+    """Checkpoints at multiples of this step are kept for good."""
+    checkpoint_dir: str | None = None

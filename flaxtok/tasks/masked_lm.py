@@ -1,0 +1,14 @@
+"""The masked language modelling loss."""
+
+import jax
+import jax.numpy as jnp
+
+from flaxtok.model.bert import Arrays
+
+
+def masked_lm_loss(logits_BPV: jax.Array, batch: Arrays) -> tuple[jax.Array, jax.Array]:
+    """Cross-entropy summed over the masked tokens, and their number."""
+    # A comparison rather than a gather: its gradient fuses with the softmax's, with no scatter.
+    is_target_BPV = jnp.arange(logits_BPV.shape[-1]) == batch["targets_BP"][..., None]
+    losses_BP = jax.nn.logsumexp(logits_BPV, -1) - jnp.where(is_target_BPV, logits_BPV, 0).sum(-1)
+    return (losses_BP * batch["weights_BP"]).sum(), batch["weights_BP"].sum()

@@ -1,0 +1,60 @@
+"""The `pretrain` section, and the key of a pretraining run."""
+
+import dataclasses
+from typing import Self
+
+import pydantic
+
+from flaxtok.artifacts import Recipe
+from flaxtok.config import Seeds
+from flaxtok.model.config import ModelConfig
+from flaxtok.packing.config import MaskingConfig
+from flaxtok.train.config import CheckpointConfig, TrainConfig
+
+BUDGETS = ("steps", "epochs", "flops")
+_ALGORITHM_VERSION = 1
+_DEFAULT_STEPS = 10_000
+
+
+class PretrainConfig(TrainConfig, CheckpointConfig):
+    steps: pydantic.NonNegativeInt | None = None
+    """A budget of equal tokens."""
+    epochs: pydantic.PositiveFloat | None = None
+    """A budget of equal text."""
+    flops: pydantic.PositiveFloat | None = None
+    """A budget of equal work."""
+    masking: MaskingConfig = MaskingConfig()
+    seeds: Seeds = (0,)
+    evaluate_every: pydantic.PositiveInt | None = None
+    """Defaults to ten evaluations in a run, and at least one every 10,000 steps."""
+    evaluate_rows: pydantic.PositiveInt = 1024
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_budget(self) -> Self:
+        given = [name for name in BUDGETS if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} are each a budget. Set all but one to null.")
+        return self
+
+    def step_count(self, rows_per_epoch: float, flops_per_row: float) -> int:
+        if self.epochs is not None:
+            return max(1, round(self.epochs * rows_per_epoch / self.batch_size))
+        if self.flops is not None:
+            return max(1, round(self.flops / flops_per_row / self.batch_size))
+        return _DEFAULT_STEPS if self.steps is None else self.steps
+
+
+def pretrain_recipe(
+    packed_key: str, start: ModelConfig | str, config: PretrainConfig, seed: int
+) -> Recipe:
+    """`start` describes a new model, or is the fingerprint of one to continue from."""
+    unkeyed = ("seeds", "evaluate_every", "evaluate_rows", *CheckpointConfig.model_fields)
+    settings = {"pretrain": config.result_settings(*unkeyed) | {"seed": seed}}
+    inputs = {"packed data or its tokenizer": packed_key}
+    if isinstance(start, str):
+        inputs["starting model"] = start
+    else:
+        sizes = dataclasses.asdict(start.shape(vocab_size=0))
+        del sizes["vocab_size"]
+        settings["model"] = sizes | {"init": start.initialization}
+    return Recipe("pretrain", _ALGORITHM_VERSION, settings, inputs)

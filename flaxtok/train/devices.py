@@ -1,0 +1,127 @@
+"""Finding the devices, joining the other hosts, and choosing the arithmetic."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+from jax.experimental import multihost_utils
+
+from flaxtok.errors import FlaxtokError, UserError
+from flaxtok.model.attention import check_route
+from flaxtok.model.execution import Execution
+from flaxtok.progress import say
+from flaxtok.train.config import HardwareConfig, Precision
+
+_JOIN_SECONDS = 600
+_NARROWEST_CPU_BFLOAT16_MODEL = 256
+
+
+@functools.cache
+def start(hardware: HardwareConfig) -> None:
+    """Call before any other use of JAX. Says which devices were found."""
+    if hardware.spans_hosts and not jax.distributed.is_initialized():
+        _join_hosts(hardware)
+    found = jax.default_backend()
+    if hardware.platform not in ("auto", found):
+        extra = {"gpu": "cuda", "tpu": "tpu"}.get(hardware.platform)
+        remedy = f"Install flaxtok's [{extra}] extra" if extra else "Set JAX_PLATFORMS=cpu"
+        raise UserError(
+            f"hardware.platform is {hardware.platform}, but JAX runs on {found}. "
+            f"{remedy}, and check with `flaxtok doctor`."
+        )
+    if jax.device_count() % hardware.fsdp:
+        raise UserError(
+            f"hardware.fsdp is {hardware.fsdp}, which does not divide the number of devices, "
+            f"{jax.device_count()}."
+        )
+    _keep_compiled_steps()
+    say(f"Devices: {describe_devices()}")
+
+
+def describe_devices() -> str:
+    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}{hosts}, JAX {jax.__version__}"
+
+
+def _join_hosts(hardware: HardwareConfig) -> None:
+    say(f"Waiting up to {_JOIN_SECONDS} s for the other hosts.")
+    # flaxtok agrees on a stopping step itself, so JAX must not take SIGTERM over.
+    jax.config.update("jax_enable_preemption_service", False)
+    address = hardware.coordinator
+    on_loopback = (address or "").startswith(("127.", "localhost:", "[::1]"))
+    try:
+        jax.distributed.initialize(
+            coordinator_address=address,
+            coordinator_bind_address=address if on_loopback else None,
+            num_processes=hardware.processes,
+            process_id=hardware.process_id,
+            cluster_detection_method="deactivate" if address else None,
+            initialization_timeout=_JOIN_SECONDS,
+        )
+    except ValueError as error:
+        raise UserError(
+            f"hardware.distributed: JAX found no TPU pod or Slurm job ({error}) "
+            "Set hardware.coordinator, hardware.processes and hardware.process_id."
+        ) from None
+
+
+def _keep_compiled_steps() -> None:
+    """Share compiled steps between runs, arms and seeds.
+
+    Not on CPU, where compiling takes seconds and cached code is tied to one processor model.
+    """
+    if jax.default_backend() != "cpu" and not jax.config.jax_compilation_cache_dir:
+        cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+        jax.config.update("jax_compilation_cache_dir", str(cache / "flaxtok" / "jax"))
+
+
+def is_first_host() -> bool:
+    return jax.process_index() == 0
+
+
+def from_every_host(value: int) -> list[int]:
+    """Each host's `value`, by process. It waits for all of them."""
+    if jax.process_count() == 1:
+        return [value]
+    return [int(item) for item in multihost_utils.process_allgather(value)]
+
+
+def execution_for(
+    hardware: HardwareConfig,
+    precision: Precision,
+    width: int,
+    dropout: float = 0.0,
+    attention_dropout: float = 0.0,
+) -> Execution:
+    if precision == "auto":
+        precision = "bfloat16" if _bfloat16_is_faster(width) else "float32"
+    execution = Execution(precision, dropout, attention_dropout, hardware.attention, hardware.remat)
+    check_route(execution, jax.default_backend())
+    return execution
+
+
+def _bfloat16_is_faster(width: int) -> bool:
+    device = jax.local_devices()[0]
+    if device.platform == "gpu":
+        return float(getattr(device, "compute_capability", 8)) >= 8
+    if device.platform == "cpu":
+        processor = Path("/proc/cpuinfo")
+        has_bfloat16 = processor.exists() and "avx512_bf16" in processor.read_text()
+        return has_bfloat16 and width >= _NARROWEST_CPU_BFLOAT16_MODEL
+    return True
+
+
+@contextlib.contextmanager
+def explaining_exhausted_memory() -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise FlaxtokError(
+            "The device ran out of memory. Raise `accumulate`, set hardware.remat: true or raise "
+            "hardware.fsdp (none of these stops a run from resuming), or lower `batch_size`."
+        ) from None

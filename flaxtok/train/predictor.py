@@ -1,0 +1,79 @@
+"""Running a model without training it."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from numpy.typing import NDArray
+
+from flaxtok.model.bert import Arrays, bind, weight_shapes
+from flaxtok.model.config import BertShape, Head
+from flaxtok.model.execution import Execution
+from flaxtok.train import devices
+from flaxtok.train.config import HardwareConfig, Precision
+from flaxtok.train.sharding import Batch, make_mesh, place_rows, place_weights
+
+Reader = Callable[[jax.Array, Any], Any]
+
+
+class Predictor:
+    """Weights from the host are put on this host's devices; with a `mesh`, they are there."""
+
+    def __init__(
+        self,
+        shape: BertShape,
+        head: Head | None,
+        weights: Mapping[str, Any],
+        hardware: HardwareConfig | None = None,
+        precision: Precision = "float32",
+        mesh: Mesh | None = None,
+    ):
+        hardware = hardware or HardwareConfig()
+        used = {path: weights[path] for path in weight_shapes(shape, head)}
+        if mesh is None:
+            devices.start(hardware)
+            mesh = make_mesh(1, jax.local_devices())
+            used = place_weights(mesh, used)
+        # cuDNN has no float32 form, and the routes agree in their results.
+        if precision == "float32":
+            hardware = hardware.model_copy(update={"attention": "xla"})
+        self._execution = devices.execution_for(hardware, precision, shape.width)
+        self._shape, self._head, self._weights, self._mesh = shape, head, used, mesh
+
+    def logits(self, batch: Batch) -> NDArray[np.float32]:
+        """[B, P, C] at `picks_BP`, or [B, T, C] without them."""
+        return self.apply(_outputs, batch)
+
+    def hidden(self, batch: Batch) -> NDArray[np.float32]:
+        return self._run(None, _outputs, batch)
+
+    def apply(self, read: Reader, batch: Batch) -> Any:
+        """`read(logits, batch)`, computed on the devices. It returns totals or arrays by row."""
+        return self._run(self._head, read, batch)
+
+    def _run(self, head: Head | None, read: Reader, batch: Batch) -> Any:
+        with jax.set_mesh(self._mesh), devices.explaining_exhausted_memory():
+            rows = place_rows(self._mesh, batch)
+            result = _forward(self._shape, head, self._execution, read, self._weights, rows)
+            result = jax.device_get(result)
+        count = len(batch["ids_BT"])
+        return jax.tree.map(lambda array: array[:count] if array.ndim else array, result)
+
+
+def _outputs(logits: jax.Array, batch: Arrays) -> jax.Array:
+    return logits
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _forward(
+    shape: BertShape,
+    head: Head | None,
+    execution: Execution,
+    read: Reader,
+    weights: Arrays,
+    batch: Arrays,
+) -> Any:
+    return read(bind(shape, head, weights)(batch, execution), batch)

@@ -1,0 +1,57 @@
+"""Where arrays live on the (data, fsdp) mesh."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import NDArray
+
+Batch = Mapping[str, NDArray[Any]]
+
+ROW_AXES = ("data", "fsdp")
+
+
+def make_mesh(fsdp: int, devices: Sequence[jax.Device]) -> Mesh:
+    """Neighbouring devices share a copy of the weights, since they talk the most."""
+    by_host = sorted(devices, key=lambda device: (device.process_index, device.id))
+    return Mesh(np.array(by_host).reshape(-1, fsdp), ROW_AXES)
+
+
+def state_sharding(mesh: Mesh, shape: tuple[int, ...]) -> NamedSharding:
+    """A matrix is split along its longest axis that divides evenly; vectors are too small."""
+    even_axes = [axis for axis, size in enumerate(shape) if size % mesh.shape["fsdp"] == 0]
+    if mesh.shape["fsdp"] == 1 or len(shape) < 2 or not even_axes:
+        return NamedSharding(mesh, PartitionSpec())
+    axis = max(even_axes, key=lambda axis: shape[axis])
+    return NamedSharding(mesh, PartitionSpec(*[None] * axis, "fsdp"))
+
+
+def place_weights(mesh: Mesh, weights: Mapping[str, Any]) -> dict[str, jax.Array]:
+    """Each device gets its own copy of its part, so that the result can be donated."""
+    return {
+        path: jax.make_array_from_callback(
+            array.shape, state_sharding(mesh, array.shape), lambda part, a=array: np.array(a[part])
+        )
+        for path, array in weights.items()
+    }
+
+
+def place_rows(mesh: Mesh, batch: Batch, passes: int = 1) -> dict[str, jax.Array]:
+    """This host's rows as part of a global batch, evened out over the devices with empty rows."""
+    sharding = NamedSharding(mesh, PartitionSpec(ROW_AXES))
+    multiple = len(mesh.local_devices) * passes
+
+    def place(array: NDArray[Any]) -> jax.Array:
+        if extra := -len(array) % multiple:
+            array = np.concatenate([array, np.zeros((extra, *array.shape[1:]), array.dtype)])
+        return jax.make_array_from_process_local_data(sharding, array)
+
+    return {name: place(array) for name, array in batch.items()}
+
+
+def host_rows(batch_size: int) -> slice:
+    """The rows of each global batch that this host reads."""
+    share = batch_size // jax.process_count()
+    return slice(jax.process_index() * share, (jax.process_index() + 1) * share)

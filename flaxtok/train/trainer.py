@@ -1,0 +1,68 @@
+"""A model in training: its state on the devices, and the step that advances it."""
+
+import jax
+import numpy as np
+
+from flaxtok.model.config import BertShape, Head, Weights
+from flaxtok.train import devices
+from flaxtok.train.config import HardwareConfig, TrainConfig
+from flaxtok.train.optimizer import learning_rate_at
+from flaxtok.train.predictor import Predictor
+from flaxtok.train.sharding import Batch, make_mesh, place_rows, place_weights
+from flaxtok.train.step import Loss, StepPlan, TrainState, train_step
+
+
+class Trainer:
+    def __init__(
+        self,
+        shape: BertShape,
+        head: Head,
+        weights: Weights,
+        loss: Loss,
+        config: TrainConfig,
+        hardware: HardwareConfig,
+        *,
+        steps: int,
+        seed: int,
+    ):
+        devices.start(hardware)
+        self.config, self.steps, self.step_count = config, steps, 0
+        self._hardware, self._seed = hardware, seed
+        mesh = make_mesh(hardware.fsdp, jax.devices())
+        execution = devices.execution_for(
+            hardware, config.precision, shape.width, config.dropout, config.attention_dropout_rate
+        )
+        adam = config.adam_beta1, config.adam_beta2, config.adam_epsilon, config.weight_decay
+        self.plan = StepPlan(
+            mesh, shape, head, loss, execution, config.accumulate, config.clip_norm, adam
+        )
+        zeros = {path: np.zeros(array.shape, np.float32) for path, array in weights.items()}
+        with devices.explaining_exhausted_memory():
+            step = place_weights(mesh, {"step": np.zeros((), np.int32)})["step"]
+            arrays = (place_weights(mesh, arrays) for arrays in (weights, zeros, zeros))
+            self.state = TrainState(step, *arrays)
+
+    @property
+    def learning_rate(self) -> float:
+        return learning_rate_at(self.config, self.steps, self.step_count)
+
+    def place(self, batch: Batch) -> dict[str, jax.Array]:
+        """Move this host's rows to the devices. Safe to call ahead of time, from any thread."""
+        return place_rows(self.plan.mesh, batch, self.plan.passes)
+
+    def step(self, batch: dict[str, jax.Array]) -> dict[str, jax.Array]:
+        """Start one update on a placed batch; reading the metrics waits for it."""
+        scalars = np.float32(self.learning_rate), np.uint32(self._seed)
+        with jax.set_mesh(self.plan.mesh):
+            self.state, metrics = train_step(self.plan, self.state, batch, *scalars)
+        self.step_count += 1
+        return metrics
+
+    def predictor(self) -> Predictor:
+        """On the current weights, and usable until the next step, which reuses their memory."""
+        plan = self.plan
+        weights, precision = self.state.weights, plan.execution.dtype
+        return Predictor(plan.shape, plan.head, weights, self._hardware, precision, plan.mesh)
+
+    def weights(self) -> Weights:
+        return {path: np.array(array) for path, array in self.state.weights.items()}
