@@ -1,0 +1,205 @@
+"""A corpus as a stream of documents, each of them either for training or held out."""
+
+import collections
+import contextlib
+import functools
+import hashlib
+import sqlite3
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from flaxtok.artifacts import digest
+from flaxtok.errors import UserError
+from flaxtok.progress import progress_bar
+from flaxtok.sources.corpus_config import CorpusConfig
+from flaxtok.sources.corpus_documents import read_documents
+from flaxtok.sources.corpus_files import CorpusFile, corpus_files, missing_sources
+from flaxtok.sources.corpus_sample import Reservoir
+
+__all__ = ["Corpus", "CorpusConfig", "Passage", "missing_sources"]
+
+_READER_VERSION = 1
+_FEWEST_DOCUMENTS_TO_SPARE_ONE = 10
+_HASH_BYTES = 16
+_PROGRESS_BYTES = 1 << 20
+
+
+class Passage(NamedTuple):
+    """A document, or a stretch of a very long one. `text` is its lines, joined by LF."""
+
+    text: str
+    file: CorpusFile
+    held_out: bool
+    starts_document: bool
+    starts_line: bool
+
+
+class Corpus:
+    def __init__(self, config: CorpusConfig):
+        self.config = config
+        self.files = corpus_files(config)
+        self._samples: dict[tuple[bool, int], dict[str, list[str]]] = {}
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Stands for the content and the settings. Moving or renaming a file changes nothing."""
+        with progress_bar("Hashing the corpus", len(self.files)) as bar:
+            contents = []
+            with ThreadPoolExecutor(8) as threads:
+                for content in threads.map(CorpusFile.fingerprint, self.files):
+                    contents.append(content)
+                    bar.advance()
+        by_entry = self.config.is_mixed or self.config.max_characters
+        entries = [file.entry for file in self.files] if by_entry else None
+        return digest([_READER_VERSION, contents, entries, self.config.tree(exclude=["files"])])
+
+    def size_bytes(self) -> int:
+        """An estimate of the text's size that reads no file."""
+        return sum(file.text_bytes() for file in self.files)
+
+    def passages(
+        self, label: str = "Reading the corpus", left_out: collections.Counter[str] | None = None
+    ) -> Iterator[Passage]:
+        """All the text, in order. `left_out` counts `duplicates` and `capped` corpora."""
+        left_out = collections.Counter() if left_out is None else left_out
+        limit, held_out = self._held_out_limit, False
+        with contextlib.ExitStack() as stack:
+            is_new = stack.enter_context(_seen_hashes()) if self.config.deduplicate else None
+            bar = stack.enter_context(progress_bar(label, self.size_bytes() or None))
+            unshown = 0
+            for text, file, starts_document, starts_line, size, code in self._hashed(left_out):
+                unshown += size
+                if unshown > _PROGRESS_BYTES:
+                    bar.advance(unshown)
+                    unshown = 0
+                if starts_document:
+                    held_out = bool(text) and code <= limit
+                if is_new and text and not is_new(code):
+                    left_out["duplicates"] += starts_document
+                else:
+                    yield Passage(text, file, held_out, starts_document, starts_line)
+
+    def sample(self) -> list[str]:
+        """The training lines that every tokenizer learns from."""
+        return list(self._sample)
+
+    def held_out_lines(self, max_characters: int) -> dict[str, list[str]]:
+        """A seeded sample of each file's held-out lines; the files share `max_characters`."""
+        return self._by_file(True, max_characters)
+
+    def lines_by_file(self, max_characters: int) -> dict[str, list[str]]:
+        """A seeded sample of all of each file's lines; the files share `max_characters`."""
+        return self._by_file(False, max_characters)
+
+    def no_text(self, entry: int | None = None) -> UserError:
+        """The error for a corpus, or one entry of a mix, that has nothing to train on."""
+        named = self.config.files if entry is None else [self.config.files[entry]]
+        listed = ", ".join(named[:3]) + (", ..." if len(named) > 3 else "")
+        return UserError(
+            f"{listed}: no text is left after normalization to train on. "
+            "Check the files and the `normalize` steps."
+        )
+
+    @functools.cached_property
+    def _sample(self) -> list[str]:
+        config = self.config
+        sizes = self._training_sizes() if config.is_mixed else [config.sample_characters]
+        total = min(config.sample_characters, sum(sizes))
+        quotas = [round(share * total) for share in config.shares(sizes)]
+        reservoirs = [
+            Reservoir(quota, f"{config.seed} {entry}") for entry, quota in enumerate(quotas)
+        ]
+        for passage in self.passages("Sampling the corpus"):
+            if not passage.held_out:
+                reservoirs[passage.file.entry if len(quotas) > 1 else 0].add(passage.text)
+        lines: list[str] = []
+        for entry, (reservoir, size, quota) in enumerate(
+            zip(reservoirs, sizes, quotas, strict=True)
+        ):
+            # A corpus smaller than its share is repeated, as it will be in pretraining.
+            drawn = reservoir.lines()
+            if quota > size:
+                remainder = Reservoir(quota % size, f"{config.seed} {entry} again")
+                remainder.add("\n".join(drawn) if quota % size else "")
+                drawn = drawn * (quota // size) + remainder.lines()
+            lines += drawn
+        if not lines:
+            raise self.no_text()
+        return lines
+
+    def _training_sizes(self) -> list[int]:
+        sizes = [0] * len(self.config.files)
+        for passage in self.passages("Measuring the corpora"):
+            if not passage.held_out:
+                sizes[passage.file.entry] += len(passage.text) - passage.text.count("\n")
+        if 0 in sizes:
+            raise self.no_text(sizes.index(0))
+        return sizes
+
+    def _by_file(self, only_held_out: bool, max_characters: int) -> dict[str, list[str]]:
+        if (only_held_out, max_characters) not in self._samples:
+            each = max_characters // len(self.files)
+            reservoirs = {file.name: Reservoir(each, str(self.config.seed)) for file in self.files}
+            for passage in self.passages():
+                if passage.held_out or not only_held_out:
+                    reservoirs[passage.file.name].add(passage.text)
+            lines = {name: reservoir.lines() for name, reservoir in reservoirs.items()}
+            self._samples[only_held_out, max_characters] = {
+                name: kept for name, kept in lines.items() if kept
+            }
+        return self._samples[only_held_out, max_characters]
+
+    def _hashed(
+        self, left_out: collections.Counter[str]
+    ) -> Iterator[tuple[str, CorpusFile, bool, bool, int, bytes]]:
+        """Each passage up to the size cap, with a hash of its document as far as that passage."""
+        seeded = hashlib.sha256(f"{self.config.seed}\n".encode())
+        cap, document = self.config.max_characters, seeded
+        read: collections.Counter[int] = collections.Counter()
+        capped: set[int] = set()
+        for file in self.files:
+            if file.entry in capped:
+                continue
+            for text, starts_document, starts_line in read_documents(file.source, self.config):
+                if cap:
+                    if read[file.entry] >= cap:
+                        capped.add(file.entry)
+                        left_out["capped"] += 1
+                        break
+                    read[file.entry] += len(text)
+                if starts_document:
+                    document = seeded.copy()
+                data = text.encode()
+                document.update(data)
+                code = document.digest()[:_HASH_BYTES]
+                yield text, file, starts_document, starts_line, len(data), code
+
+    @functools.cached_property
+    def _held_out_limit(self) -> bytes:
+        """The highest hash that is held out.
+
+        It follows from `held_out`, unless chance would leave a small corpus with an empty side.
+        """
+        if not self.config.held_out:
+            return b""
+        limit = int(self.config.held_out * 256**_HASH_BYTES).to_bytes(_HASH_BYTES)
+        lowest, highest, documents = b"\xff" * _HASH_BYTES, b"", 0
+        for text, _, starts_document, _, _, code in self._hashed(collections.Counter()):
+            if starts_document and text:
+                lowest, highest, documents = min(lowest, code), max(highest, code), documents + 1
+                if lowest <= limit < highest:
+                    return limit
+        can_spare_one = documents >= _FEWEST_DOCUMENTS_TO_SPARE_ONE and lowest < highest
+        return lowest if can_spare_one else b""
+
+
+@contextlib.contextmanager
+def _seen_hashes() -> Iterator[Callable[[bytes], bool]]:
+    """A test for a hash's first appearance. The table is in a temporary file, not in memory."""
+    with contextlib.closing(sqlite3.connect("")) as table:
+        table.execute("PRAGMA cache_size = -65536")
+        table.execute("PRAGMA journal_mode = OFF")
+        table.execute("CREATE TABLE seen (hash BLOB PRIMARY KEY) WITHOUT ROWID")
+        insert = table.cursor().execute
+        yield lambda code: insert("INSERT OR IGNORE INTO seen VALUES (?)", (code,)).rowcount == 1

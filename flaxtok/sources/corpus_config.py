@@ -1,0 +1,56 @@
+"""The `corpus` settings."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from flaxtok.config import Config, OneOrMore
+from flaxtok.sources.text import known_encoding
+
+
+def _whole(value: Any) -> Any:
+    """Lets a size be written as 5e7."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Characters = Annotated[int, pydantic.BeforeValidator(_whole), Field(ge=1)]
+
+
+class CorpusConfig(Config):
+    """Each entry of `files` is one corpus: a file, glob, folder, catalog name, hf: or tfds:."""
+
+    files: OneOrMore[str] = ()
+    document: Literal["line", "block"] = "line"
+    encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
+    text: str = "text"
+    held_out: float = Field(0.01, ge=0, le=0.5)
+    deduplicate: bool = False
+    max_characters: Characters | None = None
+    sample_characters: Characters = 50_000_000
+    weights: OneOrMore[pydantic.PositiveFloat] | None = None
+    exponent: float | None = Field(None, ge=0, le=1)
+    seed: int = Field(0, ge=0)
+
+    @pydantic.model_validator(mode="after")
+    def _check_mixing(self) -> Self:
+        if self.weights is not None and self.exponent is not None:
+            raise ValueError("`weights` and `exponent` both set the mix. Keep one of them.")
+        if self.weights is not None and self.files and len(self.weights) != len(self.files):
+            raise ValueError(
+                f"`weights` has {len(self.weights)} entries and `files` has {len(self.files)}. "
+                "Give one weight for each entry of `files` (in a shell, quote each glob)."
+            )
+        return self
+
+    @property
+    def is_mixed(self) -> bool:
+        return len(self.files) > 1 and (self.weights is not None or self.exponent is not None)
+
+    def shares(self, sizes: Sequence[int]) -> list[float]:
+        """The share of the mix that each corpus gets, given their sizes."""
+        if not self.is_mixed:
+            return [1.0]
+        weights = self.weights or [size ** (self.exponent or 0) for size in sizes]
+        return [weight / sum(weights) for weight in weights]

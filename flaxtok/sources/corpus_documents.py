@@ -1,0 +1,73 @@
+"""A file's documents, as passages of bounded size however long a line or a block is."""
+
+from collections.abc import Iterable, Iterator
+
+from flaxtok.sources.corpus_config import CorpusConfig
+from flaxtok.sources.text import format_suffix, read_blocks, split_at_spaces
+
+PASSAGE_CHARACTERS = 100_000
+
+# Lines joined by LF; whether they start a document; whether the first of them starts a line.
+Stretch = tuple[str, bool, bool]
+
+
+def read_documents(source: str, config: CorpusConfig) -> Iterator[Stretch]:
+    """A record is a document, and so is a text file's line or block. An empty one gives ""."""
+    if format_suffix(source) != ".txt" or source.startswith(("hf:", "tfds:")):
+        from flaxtok.sources.records import read_records
+
+        for record in read_records(source, [config.text], encoding=config.encoding):
+            text = record.values[0].replace("\r\n", "\n").replace("\r", "\n")
+            lines = [line for line in _bounded_lines([text]) if line[0] or not line[1]]
+            yield from list(_blocks(lines)) or [("", True, True)]
+    elif config.document == "block":
+        yield from _blocks(_bounded_lines(read_blocks(source, config.encoding)))
+    else:
+        for line, starts in _bounded_lines(read_blocks(source, config.encoding)):
+            yield line, starts, starts
+
+
+def _bounded_lines(blocks: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Each line, trimmed, with True. Later stretches of an overlong line follow with False.
+
+    Where a line is cut depends on its text alone, so that copies of it are cut alike.
+    """
+    rest, starts = "", True
+    for block in blocks:
+        *lines, rest = (rest + block).split("\n")
+        for line in lines:
+            if starts and len(line) <= PASSAGE_CHARACTERS:
+                yield line.strip(), True
+                continue
+            for stretch in split_at_spaces(line, PASSAGE_CHARACTERS):
+                if stretch := stretch.strip():
+                    yield stretch, starts
+                    starts = False
+            if starts:
+                yield "", True
+            starts = True
+        *stretches, rest = split_at_spaces(rest, PASSAGE_CHARACTERS)
+        for stretch in filter(None, map(str.strip, stretches)):
+            yield stretch, starts
+            starts = False
+    if rest.strip() or (rest and starts):
+        yield rest.strip(), starts
+
+
+def _blocks(lines: Iterable[tuple[str, bool]]) -> Iterator[Stretch]:
+    """Join lines into documents, each of which an empty line ends."""
+    kept: list[str] = []
+    size, starts_document, starts_line = 0, True, True
+    for line, starts in lines:
+        if kept and (not line or not starts or size + len(line) > PASSAGE_CHARACTERS):
+            yield "\n".join(kept), starts_document, starts_line
+            kept, size, starts_document = [], 0, False
+        if not line:
+            starts_document = True
+            continue
+        if not kept:
+            starts_line = starts
+        kept.append(line)
+        size += len(line)
+    if kept:
+        yield "\n".join(kept), starts_document, starts_line

@@ -1,0 +1,132 @@
+"""Text files, plain or compressed, decoded strictly and a block at a time."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from flaxtok.errors import UserError, missing_file
+
+LONGEST_RECORD = 100_000_000
+_BLOCK_BYTES = 1 << 18
+
+
+def _open_zstandard(path: Path) -> Any:
+    import pyarrow
+
+    return pyarrow.input_stream(path.open("rb"), compression="zstd")
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": _open_zstandard,
+}
+
+
+def is_compressed(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in _OPENERS
+
+
+def format_suffix(path: str | Path) -> str:
+    """The ending that names a file's format: `.jsonl` for `a.JSONL.gz`."""
+    path = Path(path)
+    return (Path(path.stem) if is_compressed(path) else path).suffix.lower()
+
+
+def known_encoding(name: str) -> str:
+    """Python's own name for a text encoding. Raises `ValueError`, as config validators do."""
+    try:
+        "\n".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"unknown encoding '{name}'. Try utf-8, cp1256 or utf-16.") from None
+    return codecs.lookup(name).name
+
+
+def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
+    """The file's lines without their endings. Only LF, CRLF and CR end a line."""
+    number, pending, size = 1, [], 0
+    for block in read_blocks(path, encoding):
+        *lines, rest = block.split("\n")
+        if lines:
+            lines[0] = "".join([*pending, lines[0]])
+            yield from lines
+            number, pending, size = number + len(lines), [], 0
+        pending.append(rest)
+        size += len(rest)
+        if size > LONGEST_RECORD:
+            raise UserError(
+                f"{path}, line {number}: longer than {LONGEST_RECORD:,} characters. "
+                "Write one record a line."
+            )
+    if size:
+        yield "".join(pending)
+
+
+def read_blocks(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
+    """The file's text in stretches of bounded size, with no BOM and with LF for each line end."""
+    try:
+        decoder = codecs.getincrementaldecoder(known_encoding(encoding))()
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from None
+    with_newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
+    line, at_start = 1, True
+    for data in _read_bytes(Path(path)):
+        try:
+            block = with_newlines.decode(data, final=not data)
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                sound = error.object[: error.start].decode(error.encoding, "replace")
+                line += max(sound.count("\n"), sound.count("\r"))
+            raise _wrong_encoding(path, line, f"not {encoding} text") from None
+        if "\0" in block:
+            line += block.count("\n", 0, block.index("\0"))
+            raise _wrong_encoding(path, line, f"a NUL character, so probably not {encoding} text")
+        line += block.count("\n")
+        yield block.removeprefix("\ufeff") if at_start else block
+        at_start = at_start and not block
+
+
+def _wrong_encoding(path: str | Path, line: int, cause: str) -> UserError:
+    return UserError(
+        f"{path}, line {line}: {cause}. Save the file as UTF-8, or set `encoding` to the one it "
+        "has (such as cp1256, utf-16 or utf-16-le)."
+    )
+
+
+def _read_bytes(path: Path) -> Iterator[bytes]:
+    """The file's bytes, unpacked if its name says so. The last block is empty."""
+    if not path.exists():
+        raise missing_file(path)
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name a file in it.")
+    opener = _OPENERS.get(path.suffix.lower())
+    try:
+        with opener(path) if opener else path.open("rb") as file:
+            while data := file.read(_BLOCK_BYTES):
+                yield data
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise UserError(f"{path}: {error.strerror}.") from None
+        raise UserError(
+            f"{path}: cut off, damaged or not a {path.suffix} file ({error}). "
+            "Copy it again, or correct the ending of its name."
+        ) from None
+    yield b""
+
+
+def split_at_spaces(line: str, longest: int) -> list[str]:
+    """`line` in stretches of at most `longest` characters, cut inside a word only if it must be."""
+    stretches, start = [], 0
+    while len(line) - start > longest:
+        end = start + longest
+        space = max(line.rfind(" ", start + 1, end + 1), line.rfind("\t", start + 1, end + 1))
+        stretches.append(line[start : end if space < 0 else space])
+        start = end if space < 0 else space + 1
+    return [*stretches, line[start:]]
