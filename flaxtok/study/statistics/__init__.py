@@ -1,0 +1,1 @@
+"""From per-example predictions to a verdict with honest uncertainty."""

@@ -1,0 +1,58 @@
+"""Bootstrap copies of a test set, the same for every run that was scored on it.
+
+Arrays end in axis letters: N examples, K tallied quantities, F runs, and R for the observed test
+set followed by its resampled copies.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+RESAMPLES = 1000
+# A larger test set is dealt at random into this many blocks, which are resampled whole. That
+# leaves the expected variance as it was, and makes the cost independent of the set's size.
+MOST_BLOCKS = 1000
+
+
+class Resampler:
+    """Resamples units: the texts or passages that one or more test examples depend on."""
+
+    def __init__(self, units: Sequence[Hashable], seed: int):
+        distinct = list(dict.fromkeys(units))
+        random = np.random.default_rng(seed)
+        count = min(len(distinct), MOST_BLOCKS)
+        blocks = random.permutation(len(distinct)) % count
+        self._block_of = dict(zip(distinct, blocks.tolist(), strict=True))
+        draws = random.integers(count, size=(RESAMPLES, count))
+        weights = [np.ones(count), *(np.bincount(draw, minlength=count) for draw in draws)]
+        self._weights = np.stack(weights)
+
+    def test_set(
+        self, units_N: Sequence[Hashable], score_totals: Callable[[np.ndarray], np.ndarray]
+    ) -> "ResampledTestSet":
+        """The copies of one task's test set, given each example's unit."""
+        used, blocks_N = np.unique([self._block_of[unit] for unit in units_N], return_inverse=True)
+        membership = sparse.csr_array(
+            (np.ones(len(blocks_N)), (blocks_N, np.arange(len(blocks_N))))
+        )
+        weights = self._weights[:, used]
+        # A small task in a large corpus may be missed by a whole draw, which then has no score.
+        weights[~weights.any(axis=1)] = 1
+        return ResampledTestSet(weights, membership, score_totals)
+
+
+class ResampledTestSet:
+    def __init__(
+        self,
+        weights: np.ndarray,
+        membership: sparse.csr_array,
+        score_totals: Callable[[np.ndarray], np.ndarray],
+    ):
+        self._weights, self._membership, self._score_totals = weights, membership, score_totals
+        self.blocks = weights.shape[1]
+
+    def scores_FR(self, tallies_NK: Sequence[np.ndarray]) -> np.ndarray:
+        """Each run's score on the test set as it is, and then on each copy."""
+        totals = self._weights @ (self._membership @ np.hstack(tallies_NK))
+        return self._score_totals(totals.reshape(len(totals), len(tallies_NK), -1)).T

@@ -1,0 +1,128 @@
+"""Which arms differ: the rule behind the report's first sentence."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from flaxtok.study.statistics.intervals import (
+    Estimate,
+    Interval,
+    Runs,
+    Scope,
+    difference,
+    estimate,
+    mean_scores_R,
+)
+
+ERROR_RATE = 0.05
+_FLOOR_STANDARD_ERRORS = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskScores:
+    """One task's test scores, observed and resampled."""
+
+    name: str
+    corpus: str
+    blocks: int
+    runs: dict[str, Runs]
+    """The contenders that have a score, by name."""
+    floors_R: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Floor:
+    """The floor that a task did not rise above."""
+
+    name: str
+    score: float
+    arms_average: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    tasks: list[TaskScores]
+    """The tasks that count."""
+    at_floor: dict[str, Floor]
+    estimates: dict[str, Estimate]
+    """The arms compared, highest mean first."""
+    gaps: dict[tuple[str, str], Interval]
+    """Higher minus lower mean for each pair; the intervals hold together."""
+
+    @property
+    def scope(self) -> Scope:
+        return min((arm.scope for arm in self.estimates.values()), default=Scope.RECIPES)
+
+    @property
+    def detected(self) -> list[tuple[str, str]]:
+        """The (better, worse) pairs."""
+        return [pair for pair, gap in self.gaps.items() if gap.excludes_zero]
+
+    @property
+    def winner(self) -> str | None:
+        """The arm that is detectably better than every other."""
+        best = next(iter(self.estimates), None)
+        beaten = sum(better == best for better, _ in self.detected)
+        return best if 0 < beaten == len(self.estimates) - 1 else None
+
+
+def judge(tasks: Sequence[TaskScores]) -> Verdict:
+    """Compare the arms on their mean score over the tasks that rose above their floors."""
+    at_floor = {task.name: floor for task in tasks if (floor := _floor_not_cleared(task))}
+    arms, counted = _complete_part([task for task in tasks if task.name not in at_floor])
+    estimates = {arm: estimate([task.runs[arm] for task in counted]) for arm in arms}
+    ranked = sorted(arms, key=lambda arm: -estimates[arm].mean)
+    pairs = list(itertools.combinations(ranked, 2))
+    blocks = min((task.blocks for task in counted), default=0)
+    gaps = {
+        (higher, lower): difference(
+            estimates[higher], estimates[lower], blocks, ERROR_RATE / len(pairs)
+        )
+        for higher, lower in pairs
+    }
+    return Verdict(counted, at_floor, {arm: estimates[arm] for arm in ranked}, gaps)
+
+
+def task_gap(task: TaskScores, first: str, second: str) -> Interval:
+    """A difference on one task, without any correction for the many that can be looked at."""
+    estimates = estimate([task.runs[first]]), estimate([task.runs[second]])
+    return difference(*estimates, task.blocks, ERROR_RATE)
+
+
+def _floor_not_cleared(task: TaskScores) -> Floor | None:
+    """The highest floor that the average of all arms does not clear.
+
+    Asking whether the best arm clears it, or using the spread between seeds, would keep the very
+    tasks on which chance made the arms look different.
+    """
+    if not task.runs:
+        return None
+    average_R = np.mean([mean_scores_R(runs) for runs in task.runs.values()], axis=0)
+    for name, floor_R in sorted(task.floors_R.items(), key=lambda floor: -floor[1][0]):
+        lead_R = average_R - floor_R
+        if lead_R[0] <= _FLOOR_STANDARD_ERRORS * lead_R[1:].std() + 1e-9:
+            return Floor(name, float(floor_R[0]), float(average_R[0]))
+    return None
+
+
+def _complete_part(tasks: list[TaskScores]) -> tuple[list[str], list[TaskScores]]:
+    """Arms and tasks such that every arm has every task: the largest such table found.
+
+    It looks at which cells finished, never at their scores.
+    """
+    arms = list(dict.fromkeys(arm for task in tasks for arm in task.runs))
+    done = {arm: frozenset(task.name for task in tasks if arm in task.runs) for arm in arms}
+    distinct = list(dict.fromkeys(done.values()))
+    if not distinct:
+        return [], []
+    choices = [frozenset.intersection(*distinct)]
+    choices += [a & b for a, b in itertools.combinations_with_replacement(distinct, 2)]
+
+    def merit(names: frozenset[str]) -> tuple[bool, int, int]:
+        count = sum(names <= finished for finished in done.values())
+        return count > 1, count * len(names), count
+
+    names = max(filter(None, choices), key=merit)
+    return [arm for arm in arms if names <= done[arm]], [t for t in tasks if t.name in names]

@@ -1,0 +1,56 @@
+import numpy as np
+
+from flaxtok.study.statistics.resampling import RESAMPLES
+from flaxtok.study.statistics.verdict import TaskScores, judge, task_gap
+
+
+def task(name, floor=10.0, **means):
+    """Three pretraining seeds an arm, one point apart."""
+    ones = np.ones((1, RESAMPLES + 1))
+    runs = {arm: {s: (mean + s - 1) * ones for s in range(3)} for arm, mean in means.items()}
+    return TaskScores(name, name, 500, runs, {"majority class": floor * ones[0]})
+
+
+def test_a_winner_must_beat_every_other_arm():
+    assert judge([task("t", a=50, b=60, c=51)]).winner == "b"
+    close = judge([task("t", a=50, b=60, c=59)])
+    assert close.winner is None
+    assert close.detected == [("b", "a"), ("c", "a")]
+
+
+def test_more_arms_widen_every_interval():
+    assert judge([task("t", a=53, b=50)]).winner == "a"
+    crowd = task("t", a=53, b=50, c=50, d=50)
+    assert not judge([crowd]).detected
+    assert task_gap(crowd, "a", "b").excludes_zero
+
+
+def test_a_task_at_its_floor_is_left_out():
+    verdict = judge([task("learned", a=50, b=50), task("not", floor=30, a=39, b=20)])
+    assert [counted.name for counted in verdict.tasks] == ["learned"]
+    assert verdict.at_floor["not"].arms_average == 29.5
+    assert not verdict.detected
+
+
+def test_the_floor_rule_sees_only_the_average_of_the_arms():
+    for a, b in [(31, 31), (42, 20), (20, 42)]:
+        assert not judge([task("t", floor=30, a=a, b=b)]).at_floor
+
+
+def test_arms_are_compared_on_the_same_tasks_only():
+    verdict = judge([task("easy", a=90, b=90), task("hard", a=20)])
+    assert [counted.name for counted in verdict.tasks] == ["easy"]
+    assert verdict.gaps["a", "b"].value == 0
+
+
+def test_an_arm_that_has_barely_begun_does_not_cost_the_others_their_tasks():
+    tasks = [task("x", a=50, b=50, c=50), task("y", a=50, b=50), task("z", a=50, b=50)]
+    verdict = judge(tasks)
+    assert (list(verdict.estimates), len(verdict.tasks)) == (["a", "b"], 3)
+
+
+def test_nothing_to_compare():
+    for tasks in ([], [task("t")], [task("t", a=50)], [task("x", a=50), task("y", b=90)]):
+        verdict = judge(tasks)
+        assert verdict.winner is None
+        assert not verdict.gaps
