@@ -1,0 +1,65 @@
+"""The `tokenizers` library's merge trainer, made repeatable. Its WordPiece is this trainer too."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+
+import tokenizers
+
+from flaxtok.tokenizer.pipeline import as_pipeline
+from flaxtok.tokenizer.word_counts import WordCounts
+
+_WORDS_PER_TEXT = 1000
+_SEPARATOR = "\n"
+
+
+@dataclasses.dataclass(frozen=True)
+class Merged:
+    vocabulary: dict[str, int]
+    merges: list[tuple[str, str]]
+
+
+def merge_by_frequency(
+    counts: WordCounts, first_entries: Sequence[str], size: int, prefix: str = "", suffix: str = ""
+) -> Merged:
+    """Join the commonest pair until there are `size` entries.
+
+    `first_entries` must hold every character in each form that it takes in `counts`. Ties go by
+    id, and the library would number any that it had to add itself in a random order.
+    """
+    affixes = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=size,
+        special_tokens=list(first_entries),
+        show_progress=False,
+        **{name: affix for name, affix in affixes.items() if affix},
+    )
+    model = fitted(tokenizers.models.BPE(), trainer, counts)
+    return Merged(model["vocab"], [(left, right) for left, right in model["merges"]])
+
+
+def fitted(
+    model: tokenizers.models.Model, trainer: tokenizers.trainers.Trainer, counts: WordCounts
+) -> dict:
+    """The JSON of `model` after training. The library takes no counts, so words are repeated."""
+    backend = tokenizers.Tokenizer(model)
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.CharDelimiterSplit(_SEPARATOR)
+    backend.train_from_iterator(_repeated(counts), trainer)
+    return as_pipeline(backend)["model"]
+
+
+def _repeated(counts: WordCounts) -> Iterator[str]:
+    parts, words = [], 0
+    for word, count in counts.items():
+        while count:
+            taken = min(count, _WORDS_PER_TEXT)
+            parts.append((word + _SEPARATOR) * taken)
+            words, count = words + taken, count - taken
+            if words >= _WORDS_PER_TEXT:
+                yield "".join(parts)
+                parts, words = [], 0
+    yield "".join(parts)
+
+
+def continuing_characters(counts: WordCounts) -> set[str]:
+    return set(re.sub("(?m)^.", "", _SEPARATOR.join(counts))) - {_SEPARATOR}

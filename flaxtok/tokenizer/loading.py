@@ -1,0 +1,151 @@
+"""Finds and reads a tokenizer, wherever and however it was saved."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+
+from flaxtok import artifacts
+from flaxtok.errors import UserError, missing_file
+from flaxtok.tokenizer.pipeline import Pipeline, Roles, as_backend, as_pipeline
+from flaxtok.tokenizer.sentencepiece_model import read_model_file
+
+GENERIC_CLASS = "PreTrainedTokenizerFast"
+_USUAL_NAMES = {
+    "pad": ("[PAD]", "<pad>"),
+    "unk": ("[UNK]", "<unk>"),
+    "cls": ("[CLS]", "<cls>", "<s>"),
+    "sep": ("[SEP]", "<sep>", "</s>"),
+    "mask": ("[MASK]", "<mask>"),
+}
+_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+
+
+def read_pipeline(source: str | Path) -> tuple[Pipeline, Roles]:
+    path = Path(source).expanduser()
+    if path.is_dir():
+        pipeline, roles = _from_folder(_tokenizer_folder(path))
+    elif path.is_file():
+        pipeline, roles = _from_file(path)
+    elif _HUB_NAME.fullmatch(str(source)) and path.suffix not in (".model", ".json", ".txt"):
+        pipeline, roles = _through_transformers(str(source))
+    else:
+        raise missing_file(path)
+    vocabulary = as_backend(pipeline).get_vocab()
+    usual = {
+        role: name
+        for role, names in _USUAL_NAMES.items()
+        for name in reversed(names)
+        if name in vocabulary
+    }
+    return pipeline, usual | roles
+
+
+def _tokenizer_folder(folder: Path) -> Path:
+    manifest = artifacts.peek(folder)
+    if manifest and manifest.recipe.kind == "tokenizer":
+        artifacts.read(folder, "tokenizer")
+    for candidate in (folder, folder / "tokenizer", folder / "model"):
+        if any(any(candidate.glob(pattern)) for pattern in _FILES):
+            return candidate
+    models = sorted(path.parent for path in folder.glob("models/*/tokenizer.json"))
+    remedy = f"Name one of its models, such as {models[0]}." if models else "Check the path."
+    raise UserError(f"{folder} holds no tokenizer (none of {', '.join(_FILES)}). {remedy}")
+
+
+def _from_folder(folder: Path) -> tuple[Pipeline, Roles]:
+    config_path = folder / "tokenizer_config.json"
+    config = _read_json(config_path) if config_path.is_file() else {}
+    is_generic = config.get("tokenizer_class") in (GENERIC_CLASS, "TokenizersBackend")
+    if is_generic and (folder / "tokenizer.json").is_file():
+        tokens = {role: config.get(f"{role}_token") for role in _USUAL_NAMES}
+        roles = {
+            role: token["content"] if isinstance(token, dict) else token
+            for role, token in tokens.items()
+            if token
+        }
+        return _read_tokenizer_json(folder / "tokenizer.json"), roles
+    if config or (folder / "config.json").is_file():
+        return _through_transformers(str(folder))
+    return _from_file(next(path for name in _FILES for path in sorted(folder.glob(name))))
+
+
+def _from_file(path: Path) -> tuple[Pipeline, Roles]:
+    if path.suffix == ".model":
+        return read_model_file(path)
+    if (path.parent / "tokenizer_config.json").is_file() and path.name in _FILES:
+        return _from_folder(path.parent)
+    if path.suffix == ".json":
+        return _read_tokenizer_json(path), {}
+    if path.name.endswith("vocab.txt"):
+        return _from_bare_vocabulary(path), {}
+    raise UserError(
+        f"{path} is not a tokenizer. Give a tokenizer's folder, a hub name, a tokenizer.json, "
+        "a vocab.txt or a SentencePiece .model file."
+    )
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        raise UserError(f"{path} is damaged: it is not a JSON object in UTF-8. Save it again.")
+    return value
+
+
+def _read_tokenizer_json(path: Path) -> Pipeline:
+    pipeline = _read_json(path)
+    try:
+        parsed = as_pipeline(as_backend(pipeline))
+    except Exception as error:  # The library raises nothing more specific.
+        raise UserError(f"{path} is not a tokenizer.json: {error}.") from None
+    # Old files leave the model's type out. Others keep their scores exactly as written.
+    return parsed | {"model": pipeline["model"]} if "type" in pipeline["model"] else parsed
+
+
+def _from_bare_vocabulary(path: Path) -> Pipeline:
+    """BERT's pipeline. With no config to say so, it is uncased if all its entries are."""
+    try:
+        entries = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    if "[UNK]" not in entries:
+        raise UserError(f"{path} is not a WordPiece vocabulary: no line of it is [UNK].")
+    vocabulary = {entry: token_id for token_id, entry in enumerate(entries)}
+    text = "".join(entry for entry in entries if not re.fullmatch(r"\[.+\]", entry))
+    uncase = tokenizers.normalizers.BertNormalizer(False, False, lowercase=True)
+    backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary, unk_token="[UNK]"))
+    backend.normalizer = tokenizers.normalizers.BertNormalizer(
+        lowercase=uncase.normalize_str(text) == text
+    )
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+    backend.decoder = tokenizers.decoders.WordPiece()
+    return as_pipeline(backend)
+
+
+def _through_transformers(name: str) -> tuple[Pipeline, Roles]:
+    import transformers
+
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        loaded = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:  # Each tokenizer class fails in its own way.
+        cause = str(error).strip().split("\n")[0].rstrip(".")
+        if Path(name).is_dir():
+            raise UserError(f"{name}: its tokenizer cannot be read: {cause}.") from None
+        raise UserError(
+            f"{missing_file(name)} Nor could a tokenizer of that name be fetched from the "
+            "Hugging Face hub: check the spelling, the network and your access."
+        ) from None
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    if not hasattr(loaded, "backend_tokenizer") or len(loaded) <= len(loaded.all_special_ids):
+        raise UserError(f"{name} has no vocabulary that the tokenizers library can run.")
+    tokens = {role: getattr(loaded, f"{role}_token") for role in _USUAL_NAMES}
+    return as_pipeline(loaded.backend_tokenizer), {r: str(t) for r, t in tokens.items() if t}

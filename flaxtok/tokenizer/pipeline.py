@@ -1,0 +1,116 @@
+"""A `tokenizers` pipeline as the JSON of its tokenizer.json, and what can be read off it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import tokenizers
+
+from flaxtok.tokenizer.boundaries import SPECIAL_TOKENS, literal_guard
+from flaxtok.tokenizer.normalization import SINGLE_CHARACTER_PATTERNS
+
+Pipeline = dict[str, Any]
+Roles = dict[str, str]
+"""The token that serves as each of pad, unk, cls, sep and mask."""
+
+_CHILDREN = {
+    "normalizer": "normalizers",
+    "pre_tokenizer": "pretokenizers",
+    "decoder": "decoders",
+}
+_NORMALIZERS_BLIND_PAST_SPACES = {
+    "NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormalizer",
+}  # fmt: skip
+_SPLITTERS_THAT_DROP_SPACES = {"WhitespaceSplit", "Whitespace", "BertPreTokenizer"}
+
+
+def as_pipeline(backend: tokenizers.Tokenizer) -> Pipeline:
+    return json.loads(backend.to_str())
+
+
+def as_backend(pipeline: Pipeline) -> tokenizers.Tokenizer:
+    backend = tokenizers.Tokenizer.from_str(json.dumps(pipeline))
+    backend.encode_special_tokens = True
+    return backend
+
+
+def stages(pipeline: Pipeline, part: str) -> list[dict[str, Any]]:
+    """The steps of the normalizer, pre_tokenizer or decoder, with sequences opened up."""
+
+    def walk(stage: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+        if stage and stage["type"] == "Sequence":
+            for child in stage[_CHILDREN[part]]:
+                yield from walk(child)
+        elif stage:
+            yield stage
+
+    return list(walk(pipeline.get(part)))
+
+
+def is_byte_level(pipeline: Pipeline) -> bool:
+    return any(stage["type"] == "ByteLevel" for stage in stages(pipeline, "pre_tokenizer"))
+
+
+def splits_at_spaces(pipeline: Pipeline) -> bool:
+    """Whether any text is sure to give what its space-separated parts give, one after another."""
+    splitters = stages(pipeline, "pre_tokenizer")
+    return (
+        all(
+            stage["type"] in _NORMALIZERS_BLIND_PAST_SPACES
+            or stage.get("pattern", {}).get("Regex") in SINGLE_CHARACTER_PATTERNS
+            for stage in stages(pipeline, "normalizer")
+        )
+        and bool(splitters)
+        and splitters[0]["type"] in _SPLITTERS_THAT_DROP_SPACES
+        and all(stage.get("prepend_scheme") != "first" for stage in splitters)
+        and all(token["special"] for token in pipeline["added_tokens"])
+    )
+
+
+def for_bert(pipeline: Pipeline, roles: Mapping[str, str]) -> tuple[Pipeline, Roles]:
+    """The pipeline with all five special tokens and BERT's frame; text keeps its ids.
+
+    Applied to its own result, it changes nothing.
+    """
+    pipeline = pipeline | {"truncation": None, "padding": None}
+    if pipeline["model"].get("dropout"):
+        pipeline["model"] = pipeline["model"] | {"dropout": None}
+    complete: Roles = {}
+    for role, default in SPECIAL_TOKENS.items():
+        # GPT-2 and T5 lack some, and others use one token in two roles.
+        is_usable = role in roles and roles[role] not in complete.values()
+        complete[role] = roles[role] if is_usable else default
+    backend = as_backend(pipeline)
+    backend.add_special_tokens(
+        [
+            tokenizers.AddedToken(token, special=True, normalized=False, lstrip=role == "mask")
+            for role, token in complete.items()
+        ]
+    )
+    cls, sep = complete["cls"], complete["sep"]
+    ids = {token: backend.token_to_id(token) for token in (cls, sep)}
+    backend.post_processor = tokenizers.processors.TemplateProcessing(
+        single="CLS $A SEP",
+        pair="CLS $A SEP $B:1 SEP:1",
+        special_tokens=[
+            {"id": name, "ids": [ids[token]], "tokens": [token]}
+            for name, token in (("CLS", cls), ("SEP", sep))
+        ],
+    )
+    _guard_control_tokens(backend, complete["unk"])
+    # The model is kept as it came, since Unigram scores drift each time that they are parsed.
+    return as_pipeline(backend) | {"model": pipeline["model"]}, complete
+
+
+def _guard_control_tokens(backend: tokenizers.Tokenizer, unknown: str) -> None:
+    """Where the model itself would match "<mask>" in text, have the pre-tokenizer cut it."""
+    controls = {
+        token_id: token.content
+        for token_id, token in sorted(backend.get_added_tokens_decoder().items())
+        if token.special and token.content != unknown
+    }
+    probe = " ".join(f"{token} a{token}a" for token in controls.values())
+    if controls.keys() & set(backend.encode(probe, add_special_tokens=False).ids):
+        guard = literal_guard([*controls.values(), unknown])
+        before = [backend.pre_tokenizer] if backend.pre_tokenizer else []
+        backend.pre_tokenizer = tokenizers.pre_tokenizers.Sequence([*before, guard])

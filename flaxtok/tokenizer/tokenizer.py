@@ -1,0 +1,178 @@
+"""The one form that every algorithm ends in. Nothing that uses it needs to know which it was."""
+
+import functools
+import itertools
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flaxtok.artifacts import digest, write_atomically, write_json
+from flaxtok.tokenizer.boundaries import SPACE_MARK
+from flaxtok.tokenizer.encoded import Encoded, FlatTokens, flatten, raw_spans, tidy_spans
+from flaxtok.tokenizer.loading import GENERIC_CLASS, read_pipeline
+from flaxtok.tokenizer.pipeline import (
+    Pipeline,
+    as_backend,
+    for_bert,
+    is_byte_level,
+    splits_at_spaces,
+    stages,
+)
+from flaxtok.tokenizer.word_cache import WordCache
+
+__all__ = ["Encoded", "FlatTokens", "Tokenizer"]
+
+# The library's encodings take some hundred bytes a token, so few are held at a time.
+_TEXTS_PER_CALL = 2048
+# GPT-2's spelling of bytes: printable ones as themselves, the others from U+0100 on.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(0x100 + rank): byte for rank, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
+}
+
+
+class Tokenizer:
+    """A `tokenizers` pipeline with BERT's five special tokens, which text itself never yields."""
+
+    def __init__(self, pipeline: Pipeline, roles: Mapping[str, str]):
+        self.pipeline, self.roles = for_bert(pipeline, roles)
+        self.backend = as_backend(self.pipeline)
+        self.vocab_size: int = max(self.backend.get_vocab().values()) + 1
+        self.id_dtype = np.uint16 if self.vocab_size <= 2**16 else np.uint32
+        ids = {role: int(self.backend.token_to_id(token)) for role, token in self.roles.items()}
+        self.pad_id, self.unk_id, self.mask_id = ids["pad"], ids["unk"], ids["mask"]
+        self.cls_id, self.sep_id = ids["cls"], ids["sep"]
+        self.special_ids: tuple[int, ...] = tuple(
+            sorted(token["id"] for token in self.pipeline["added_tokens"] if token["special"])
+        )
+        splitter = self.backend.pre_tokenizer
+        self._has_words = bool(splitter) and len(splitter.pre_tokenize_str("a b")) > 1
+        self._cache = WordCache(self.encode_plainly) if splits_at_spaces(self.pipeline) else None
+
+    @classmethod
+    def load(cls, source: str | Path) -> Self:
+        """From a flaxtok output, a Hugging Face folder or hub name, or a SentencePiece .model."""
+        return cls(*read_pipeline(source))
+
+    def save(self, folder: Path, max_length: int | None = None) -> None:
+        """Write the two files from which `AutoTokenizer` gives the same ids."""
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / "tokenizer.json", json.dumps(self.pipeline, ensure_ascii=False))
+        config: dict[str, Any] = {
+            # Any more specific class would replace the normalizer with its own.
+            "tokenizer_class": GENERIC_CLASS,
+            **{f"{role}_token": token for role, token in self.roles.items()},
+            "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+            "clean_up_tokenization_spaces": False,
+        }
+        if any(stage.get("add_prefix_space") for stage in stages(self.pipeline, "pre_tokenizer")):
+            config["add_prefix_space"] = True
+        if max_length:
+            config["model_max_length"] = max_length
+        write_json(folder / "tokenizer_config.json", config)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled backend forgets that special tokens in text are text.
+        return type(self), (self.pipeline, self.roles)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return digest([self.pipeline, self.roles])
+
+    def normalize(self, text: str) -> str:
+        normalizer = self.backend.normalizer
+        return normalizer.normalize_str(text) if normalizer else text
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        """Vocabulary entries as readable text; part of a character is shown as `<0xD8>`."""
+        tokens = [self.backend.id_to_token(int(token_id)) or "" for token_id in ids]
+        return list(map(_readable, tokens)) if is_byte_level(self.pipeline) else tokens
+
+    def encode(self, texts: Sequence[str]) -> list[Encoded]:
+        result = []
+        for start in range(0, len(texts), _TEXTS_PER_CALL):
+            batch = list(texts[start : start + _TEXTS_PER_CALL])
+            encodings = self.backend.encode_batch(batch, add_special_tokens=False)
+            flat = flatten(encodings, np.int32, has_words=self._has_words)
+            spans = tidy_spans(batch, raw_spans(encodings), flat.lengths, self._is_space[flat.ids])
+            ids = flat.ids.astype(np.int32, copy=False)
+            for first, last in itertools.pairwise([0, *np.cumsum(flat.lengths).tolist()]):
+                part = slice(first, last)
+                result.append(Encoded(ids[part], flat.word_starts[part], spans[part]))
+        return result
+
+    def encode_words(self, sentences: Sequence[Sequence[str]]) -> list[Encoded]:
+        """Sentences given as words, each with the ids that it has in running text.
+
+        Each word has exactly one word start: one that normalization erases becomes [UNK].
+        Spans count in the words joined by single spaces.
+        """
+        lead = " " if self._reads_leading_space else ""
+        typed = [[lead * (i > 0) + word for i, word in enumerate(words)] for words in sentences]
+        distinct = list(dict.fromkeys(itertools.chain.from_iterable(typed)))
+        known = dict(
+            zip(distinct, map(self._as_rows, distinct, self.encode(distinct)), strict=True)
+        )
+        result = []
+        for words, as_typed in zip(sentences, typed, strict=True):
+            rows = np.concatenate([np.empty((0, 3), np.int64), *map(known.__getitem__, as_typed)])
+            counts = np.array([len(known[word]) for word in as_typed], np.int64)
+            ends = np.cumsum([len(word) + 1 for word in words], dtype=np.int64) - 1
+            word_starts = np.zeros(len(rows), np.bool_)
+            word_starts[np.cumsum(counts) - counts] = True
+            spans = rows[:, 1:] + np.repeat(ends, counts)[:, None]
+            result.append(Encoded(rows[:, 0].astype(np.int32), word_starts, spans))
+        return result
+
+    def _as_rows(self, word: str, encoded: Encoded) -> NDArray[np.int64]:
+        """A row for each token: its id, and its span counted from the end of the word."""
+        if self._is_space[encoded.ids].all():
+            return np.array([[self.unk_id, -len(word.lstrip(" ")), 0]], np.int64)
+        return np.column_stack([encoded.ids, encoded.spans - len(word)])
+
+    def encode_flat(self, lines: Sequence[str]) -> FlatTokens:
+        """What `encode_plainly` gives, but faster wherever words can be encoded one by one."""
+        return self._cache.encode(lines) if self._cache and lines else self.encode_plainly(lines)
+
+    def encode_plainly(self, lines: Sequence[str]) -> FlatTokens:
+        parts = []
+        for start in range(0, max(1, len(lines)), _TEXTS_PER_CALL):
+            batch = list(lines[start : start + _TEXTS_PER_CALL])
+            encodings = self.backend.encode_batch(batch, add_special_tokens=False)
+            parts.append(flatten(encodings, self.id_dtype, has_words=self._has_words))
+        return FlatTokens(
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([part.word_starts for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+        )
+
+    @functools.cached_property
+    def _is_space(self) -> NDArray[np.bool_]:
+        """Which entries stand for a space and nothing else."""
+        is_space = np.zeros(self.vocab_size, np.bool_)
+        token_id = self.backend.token_to_id(
+            "\u0120" if is_byte_level(self.pipeline) else SPACE_MARK
+        )
+        if token_id is not None:
+            is_space[token_id] = True
+        return is_space
+
+    @functools.cached_property
+    def _reads_leading_space(self) -> bool:
+        """Whether, as in RoBERTa's, a word needs its space in order to get its usual ids."""
+        first, spaced, together = (e.ids.tolist() for e in self.encode(["a", " a", "a a"]))
+        return first + first != together and first + spaced == together
+
+
+def _readable(token: str) -> str:
+    if not all(character in _BYTE_OF for character in token):
+        return token
+    text = bytes(map(_BYTE_OF.__getitem__, token)).decode(errors="surrogateescape")
+    unprintable = "[\x00-\x1f\x7f\udc80-\udcff]"
+    text = re.sub(unprintable, lambda match: f"<0x{ord(match[0]) & 0xFF:02X}>", text)
+    return text.replace(" ", SPACE_MARK)

@@ -1,0 +1,144 @@
+"""The tokenizer stage: one arm's settings in, a folder that `AutoTokenizer` loads out."""
+
+import collections
+import itertools
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from flaxtok import artifacts
+from flaxtok.artifacts import Manifest, Recipe
+from flaxtok.config import Tree
+from flaxtok.errors import UserError
+from flaxtok.progress import warn
+from flaxtok.sources.corpus import Corpus
+from flaxtok.tokenizer.algorithms import NoTextError, train_on_lines
+from flaxtok.tokenizer.config import Step, TokenizerConfig
+from flaxtok.tokenizer.normalization import in_order
+from flaxtok.tokenizer.prefix_free import without_prefix
+from flaxtok.tokenizer.retraining import retrain_on_lines
+from flaxtok.tokenizer.tokenizer import Tokenizer
+
+_ALGORITHM_VERSION = 1
+_CHECKED_CHARACTERS = 500_000
+_HIGH_UNKNOWN_RATE = 0.01
+_CAUSES_LISTED = 10
+
+
+def tokenizer_recipe(
+    corpus: Corpus | None, config: TokenizerConfig, normalize: Iterable[Step]
+) -> Recipe:
+    """An existing tokenizer enters by its content, never by its name or path."""
+    inputs = {"corpus": corpus.fingerprint} if corpus else {}
+    settings = config.tree(exclude=("source", "retrain")) | {"normalize": list(in_order(normalize))}
+    if config.source:
+        settings = {"prefix": config.prefix}
+        inputs["source tokenizer"] = Tokenizer.load(config.source).fingerprint
+    elif corpus is None:
+        raise UserError("Training a tokenizer needs text. Give `corpus.files`.")
+    elif config.retrain:
+        settings = {"prefix": config.prefix, "vocab_size": config.vocab_size}
+        inputs["retrained tokenizer"] = Tokenizer.load(config.retrain).fingerprint
+    return Recipe("tokenizer", _ALGORITHM_VERSION, settings, inputs)
+
+
+def train_tokenizer(
+    corpus: Corpus | None, config: TokenizerConfig, normalize: Sequence[Step], out: Path
+) -> Manifest:
+    def make() -> Tree:
+        lines = corpus.sample() if corpus and not config.source else []
+        started = time.monotonic()
+        try:
+            tokenizer = _made_from(lines, config, normalize)
+        except NoTextError as error:
+            raise (corpus.no_text() if corpus else error) from None
+        summary: Tree = {
+            "algorithm": _algorithm_name(config, tokenizer),
+            "requested_size": None if config.source else config.vocab_size,
+            "vocab_size": tokenizer.vocab_size,
+            "training_characters": sum(map(len, lines)),
+            "train_seconds": round(time.monotonic() - started, 2),
+        }
+        tokenizer.save(out)
+        if corpus:
+            summary |= _checked_on(corpus, tokenizer)
+        summary["warnings"] = _warnings(config, tokenizer, summary)
+        for message in summary["warnings"]:
+            warn(message)
+        return summary
+
+    return artifacts.build(out, tokenizer_recipe(corpus, config, normalize), make)
+
+
+def _made_from(lines: list[str], config: TokenizerConfig, normalize: Sequence[Step]) -> Tokenizer:
+    if config.source:
+        tokenizer = Tokenizer.load(config.source)
+        return tokenizer if config.prefix else without_prefix(tokenizer)[0]
+    if config.retrain:
+        template = Tokenizer.load(config.retrain)
+        return retrain_on_lines(lines, template, config.vocab_size, config.prefix)
+    return train_on_lines(lines, config, normalize)
+
+
+def _algorithm_name(config: TokenizerConfig, tokenizer: Tokenizer) -> str:
+    if config.source or config.retrain:
+        return (
+            f"{'existing' if config.source else 'retrained'} {tokenizer.pipeline['model']['type']}"
+        )
+    return config.algorithm
+
+
+def _checked_on(corpus: Corpus, tokenizer: Tokenizer) -> Tree:
+    """How the tokenizer does on held-out text, or on training text where none is held out."""
+    held_out = corpus.held_out_lines(_CHECKED_CHARACTERS)
+    by_file = held_out or corpus.lines_by_file(_CHECKED_CHARACTERS)
+    lines = list(itertools.chain.from_iterable(by_file.values()))
+    tokens, unknown = 0, 0
+    suspects: collections.Counter[str] = collections.Counter()
+    for line, encoded in zip(lines, tokenizer.encode(lines), strict=True):
+        tokens += len(encoded.ids)
+        for start, end in encoded.spans[encoded.ids == tokenizer.unk_id].tolist():
+            unknown += 1
+            suspects.update(tokenizer.normalize(line[start:end]))
+    causes = [
+        {"character": character, "count": count}
+        for character, count in suspects.most_common()
+        if np.any(tokenizer.encode([character])[0].ids == tokenizer.unk_id)
+    ]
+    words = sum(len(line.split()) for line in lines)
+    return {
+        "checked_on": "held-out text" if held_out else "training text",
+        "tokens_per_word": tokens / words if words else None,
+        "unknown_rate": unknown / tokens if tokens else None,
+        "unknown_characters": causes[:_CAUSES_LISTED],
+    }
+
+
+def _warnings(config: TokenizerConfig, tokenizer: Tokenizer, summary: Tree) -> list[str]:
+    messages = []
+    size = tokenizer.vocab_size
+    if not config.source and config.algorithm != "char" and size < config.vocab_size:
+        cause = "the text has no more to offer. Add text or lower vocab_size"
+        if config.algorithm == "wordpiece-likelihood":
+            cause = f"no further merge gains more than min_gain ({config.min_gain:g} nats)"
+        messages.append(f"vocab_size is {config.vocab_size:,}, but only {size:,} entries were "
+                        f"learned: {cause}.")  # fmt: skip
+    if config.retrain and tokenizer.pipeline["model"]["type"] == "Unigram":
+        messages.append(
+            "The tokenizers library's Unigram trainer is not repeatable: another run gives other "
+            "ids and some other segmentations. Keep this folder, or use `algorithm: unigram`."
+        )
+    if (summary.get("unknown_rate") or 0) > _HIGH_UNKNOWN_RATE:
+        causes = [cause["character"] for cause in summary["unknown_characters"]]
+        listed = ", ".join(f"{character!r} (U+{ord(character):04X})" for character in causes[:5])
+        remedy = "Add text, or raise " + (
+            "vocab_size." if config.algorithm == "word" else "character_coverage."
+        )
+        messages.append(
+            f"{summary['unknown_rate']:.1%} of the tokens of the {summary['checked_on']} are "
+            f"unknown{f'; the commonest unknown characters are {listed}' if causes else ''}. "
+            + ("" if config.source or config.retrain else remedy)
+        )
+    return [message.strip() for message in messages]
