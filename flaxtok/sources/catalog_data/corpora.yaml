@@ -1,0 +1,42 @@
+# Pretraining text. Files under $FLAXTOK_DATA that match `local` are used if there are any;
+# otherwise `remote` is streamed. Reading stops at `max_bytes` of text.
+
+wikipedia-ar:
+  title: Arabic Wikipedia
+  citation: Wikipedia contributors
+  source: hub dataset wikimedia/wikipedia, dump of November 2023
+  licence: CC BY-SA
+  variety: MSA
+  local: corpus/ar/wikipedia-msa*.txt*
+  remote: hf:wikimedia/wikipedia:20231101.ar
+  max_bytes: 4000000000
+
+wikipedia-arz:
+  title: Egyptian Arabic Wikipedia
+  citation: Wikipedia contributors
+  source: hub dataset wikimedia/wikipedia, dump of November 2023
+  licence: CC BY-SA
+  variety: Egyptian
+  local: corpus/ar/wikipedia-egyptian*.txt*
+  remote: hf:wikimedia/wikipedia:20231101.arz
+  max_bytes: 2000000000
+
+wikipedia-en:
+  title: English Wikipedia
+  citation: Wikipedia contributors
+  source: hub dataset wikimedia/wikipedia, dump of November 2023
+  licence: CC BY-SA
+  variety: English
+  local: corpus/en/wikipedia-en*.txt*
+  remote: hf:wikimedia/wikipedia:20231101.en
+  max_bytes: 20000000000
+
+cc100-ar:
+  title: The Arabic part of CC-100
+  citation: Conneau et al. 2020; Wenzek et al. 2020
+  source: data.statmt.org/cc-100
+  licence: Common Crawl's terms of use
+  variety: mixed
+  local: corpus/ar/cc100*.txt*
+  remote: hf:https://data.statmt.org/cc-100/ar.txt.xz
+  max_bytes: 30000000000

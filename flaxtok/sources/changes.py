@@ -1,0 +1,37 @@
+"""The count of everything that reading left out or put right."""
+
+import collections
+import dataclasses
+
+_MOST_PLACES_KEPT = 20
+
+
+@dataclasses.dataclass
+class Changes:
+    dropped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    """Examples that were lost, by cause."""
+    repaired: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    """Rows and files that held no example, such as titles."""
+    places: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """The first lines or ids at which each cause was met."""
+
+    def drop(self, cause: str, place: str) -> None:
+        self.dropped[cause] += 1
+        self._remember(cause, place)
+
+    def repair(self, cause: str, place: str) -> None:
+        self.repaired[cause] += 1
+        self._remember(cause, place)
+
+    def skip(self, cause: str, count: int = 1) -> None:
+        if count:
+            self.skipped[cause] += count
+
+    def _remember(self, cause: str, place: str) -> None:
+        places = self.places.setdefault(cause, [])
+        if len(places) < _MOST_PLACES_KEPT:
+            places.append(place)
+
+    def tree(self) -> dict[str, dict]:
+        return {field.name: dict(getattr(self, field.name)) for field in dataclasses.fields(self)}

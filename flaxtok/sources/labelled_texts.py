@@ -1,0 +1,105 @@
+"""Texts with a class or a number: from a table, or from a folder per class."""
+
+import math
+import re
+import tarfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from flaxtok.errors import UserError
+from flaxtok.sources.columns import as_text, shortened, trimmed
+from flaxtok.sources.examples import TextExample
+from flaxtok.sources.labels import LabelCleaner
+from flaxtok.sources.records import Reading, extension, read_rows
+from flaxtok.sources.text import read_lines
+
+Texts = Iterator[tuple[str, str, str | None, str]]
+"""Each example's place, text, second text and label, as written."""
+_TREC_TEXT = re.compile(r"<TEXT>(.*?)</TEXT>", re.DOTALL)
+_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+
+
+def table_texts(source: str, columns: Sequence[str | None], reading: Reading) -> Texts:
+    """`columns` names the text, the second text and the label; the last two may be None."""
+    named = [column for column in columns if column]
+    if len(set(named)) < len(named):
+        raise UserError(f"{source}: `text`, `pair` and `label` must name different columns.")
+    for place, values, _ in read_rows(source, named, reading):
+        texts = (as_text(value, name, place) for value, name in zip(values, named, strict=True))
+        text = next(texts)
+        pair = next(texts) if columns[1] else None
+        yield place, text, pair, next(texts, "")
+
+
+def folder_texts(folder: Path, reading: Reading) -> Texts:
+    """Each text file beneath `folder/CLASS/` is one example of that class."""
+    found = False
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        parts = path.relative_to(folder).parts
+        is_hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
+        is_text = extension(path.name) in (".txt", ".text", ".md", "") or path.suffix[1:].isdigit()
+        if is_hidden or not is_text or len(parts) < 2:
+            reading.changes.skip("other_files")
+            continue
+        found = True
+        yield str(path), "\n".join(read_lines(path, reading.encoding)), None, parts[0]
+    if not found:
+        raise UserError(f"{folder}: expected a folder per class, each holding .txt files.")
+
+
+def trec_archive_texts(path: Path, members: str) -> Texts:
+    """The body of each TREC document in a tar file; its other fields give the class away."""
+    try:
+        with tarfile.open(path) as archive:
+            documents = {
+                PurePosixPath(member.name).parts[-2:]: file.read().decode()
+                for member in archive
+                if PurePosixPath(member.name).match(members)
+                and (file := archive.extractfile(member))
+            }
+    except (tarfile.TarError, EOFError, UnicodeDecodeError):
+        raise UserError(f"{path} is damaged. Delete it, and it will be downloaded again.") from None
+    for (label, name), document in sorted(documents.items()):
+        body = _TREC_TEXT.search(document)
+        yield f"{path}, {label}/{name}", body[1] if body else "", None, label
+
+
+def text_examples(
+    texts: Texts, clean: LabelCleaner | None, reading: Reading
+) -> Iterator[TextExample | None]:
+    """An example for each record, or None for one that is dropped. Without `clean`, numbers."""
+    for place, text, pair, written in texts:
+        label: str | float | None = trimmed(written)
+        if clean:
+            label = clean(written, place)
+        elif label:
+            label = _number(trimmed(written), place)
+        if not trimmed(text) or (pair is not None and not trimmed(pair)):
+            reading.changes.drop("empty_text", place)
+        elif label is None or label == "":
+            reading.changes.drop("no_label" if label == "" else "label_mapped_to_null", place)
+        else:
+            yield TextExample("", tidied(text), pair and tidied(pair), label)
+            continue
+        yield None
+
+
+def tidied(text: str) -> str:
+    """The same text whichever format, and whichever system, its line ends came through."""
+    return text.strip().replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _number(written: str, place: str) -> float:
+    spelled = written.replace("٫", ".").replace("−", "-")
+    if _DECIMAL_COMMA.fullmatch(spelled):  # 1,234 is left out: it could be a thousand or one.
+        spelled = spelled.replace(",", ".")
+    try:
+        number = float(spelled)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise UserError(
+            f"{place}: the label '{shortened(written)}' is not a plain number. "
+            "Write it like 1234.5, or use `kind: classify`."
+        )
+    return number

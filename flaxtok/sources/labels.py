@@ -1,0 +1,58 @@
+"""Class names: trimmed, renamed as the user asks, and put in one order."""
+
+import collections
+import re
+from collections.abc import Iterable, Mapping
+
+from flaxtok.errors import UserError
+from flaxtok.sources import limits
+from flaxtok.sources.changes import Changes
+from flaxtok.sources.columns import trimmed
+
+
+class LabelCleaner:
+    """Turns a label as written into its class name: empty if it has none, None if mapped away."""
+
+    def __init__(self, label_map: Mapping[str, str | None], changes: Changes):
+        self._map = {trimmed(old): new for old, new in label_map.items()}
+        self._any_case = {old.casefold(): new for old, new in self._map.items()}
+        self._changes = changes
+        self._seen: dict[str, str] = {}
+
+    def __call__(self, written: str, place: str) -> str | None:
+        label = self._seen.get(written)
+        if label is None:
+            label = self._seen[written] = trimmed(written)
+            if len(self._seen) > limits.LABELS:
+                raise UserError(
+                    f"{place}: more than the limit of {limits.LABELS:,} different labels. Check "
+                    "that `label` names the right column; for numbers, use `kind: regress`."
+                )
+        if label and label != written:
+            self._changes.repair("label_trimmed", place)
+        return self._map.get(label, self._any_case.get(label.casefold(), label))
+
+
+def case_variants(names: Iterable[str], keep: Iterable[str | None]) -> dict[str, str]:
+    """Maps each name that differs from a commoner one only in letter case to that one."""
+    usual: dict[str, str] = {}
+    counts = collections.Counter(names)
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        usual.setdefault(name.casefold(), name)
+    kept = set(keep)
+    return {
+        name: usual[name.casefold()]
+        for name in counts
+        if name != usual[name.casefold()] and name not in kept
+    }
+
+
+def in_order(labels: Iterable[str], first: Iterable[str | None] = ()) -> tuple[str, ...]:
+    """Those in `first`, in its order, then numbers by value, then the rest by spelling."""
+    rank = {label: index for index, label in enumerate(dict.fromkeys(first))}
+
+    def key(label: str) -> tuple[int, float, str]:
+        number = float(label) if re.fullmatch(r"-?\d+(\.\d+)?", label) else float("inf")
+        return rank.get(label, len(rank)), number, label
+
+    return tuple(sorted(set(labels), key=key))

@@ -1,0 +1,139 @@
+"""Records that come through a library: Parquet files, and `hf:` and `tfds:` sources."""
+
+import contextlib
+import io
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from flaxtok.errors import FlaxtokError, UserError
+from flaxtok.sources.columns import folded, require_columns, shortened
+
+Objects = Iterator[tuple[str, dict[str, Any]]]
+_PARQUET_BATCH_ROWS = 1024
+
+
+def parquet_objects(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Objects:
+    import pyarrow
+    from pyarrow import parquet
+
+    try:
+        with parquet.ParquetFile(path) as file:
+            names = file.schema_arrow.names
+            require_columns(names, columns, str(path))
+            wanted = {folded(column) for column in (*columns, *optional)}
+            read = [name for name in names if folded(name) in wanted]
+            class_names = _stored_class_names(file.schema_arrow)
+            batches = file.iter_batches(_PARQUET_BATCH_ROWS, columns=read)
+            for number, row in enumerate(
+                (row for batch in batches for row in batch.to_pylist()), 1
+            ):
+                yield f"{path}, row {number}", _with_class_names(row, class_names)
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise UserError(f"{path} is not a readable Parquet file: {_cause(error)}") from None
+
+
+def _stored_class_names(schema: Any) -> dict[str, list[str]]:
+    """A Parquet file written by `datasets` keeps its class names beside the numbers."""
+    if b'"ClassLabel"' not in (schema.metadata or {}).get(b"huggingface", b""):
+        return {}
+    import datasets
+
+    return _class_names(datasets.Features.from_arrow_schema(schema))
+
+
+def hub_objects(source: str, split: str, *, streaming: bool) -> Objects:
+    """Rows of `hf:NAME[:CONFIG][@SPLIT]`, or the lines of the text file at `hf:URL`."""
+    import datasets
+
+    address = source.removeprefix("hf:")
+    options: dict[str, Any] = {"split": split, "streaming": streaming}
+    if "://" in address:
+        options |= {"path": "text", "data_files": address, "split": "train"}
+    else:
+        name, split = _without_split(address, split)
+        name, _, configuration = name.partition(":")
+        options |= {"path": name, "name": configuration or None, "split": split}
+    datasets.logging.set_verbosity_error()
+    if streaming or Path(options["path"]).exists():
+        datasets.disable_progress_bars()
+    with _explained(source):
+        if (Path(options["path"]) / "dataset_dict.json").is_file():
+            dataset = datasets.load_from_disk(options["path"])[split]
+        elif (Path(options["path"]) / "state.json").is_file():
+            dataset = datasets.load_from_disk(options["path"])
+        else:
+            dataset = datasets.load_dataset(**options)
+        class_names = _class_names(dataset.features or {})
+        for number, row in enumerate(dataset, 1):
+            yield f"{source}, row {number}", _with_class_names(row, class_names)
+
+
+def tfds_objects(source: str, split: str) -> Objects:
+    """Rows of `tfds:NAME[/CONFIG][@SPLIT]`, or of a prepared dataset's folder."""
+    try:
+        import tensorflow_datasets as tfds
+    except ImportError:
+        raise UserError(f"{source} needs an extra: pip install 'flaxtok[tfds]'.") from None
+
+    # Unless told not to, it asks Google Cloud Storage about every name.
+    tfds.core.utils.gcs_utils._is_gcs_disabled = True
+    tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    name, split = _without_split(source.removeprefix("tfds:"), split)
+    with _explained(source):
+        with contextlib.redirect_stdout(io.StringIO()):
+            if Path(name).is_dir():
+                builder = tfds.builder_from_directory(name)
+                dataset = builder.as_data_source(split=split)
+            else:
+                dataset = tfds.data_source(name, split=split)
+        class_names = _class_names(dataset.dataset_info.features)
+        for number, row in enumerate(dataset, 1):
+            yield f"{source}, row {number}", _with_class_names(_plain(row), class_names)
+
+
+def _without_split(address: str, default: str) -> tuple[str, str]:
+    name, mark, split = address.rpartition("@")
+    return (name, split) if mark and "/" not in split else (address, default)
+
+
+@contextlib.contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except FlaxtokError:
+        raise
+    except Exception as error:  # These libraries raise every type for a wrong name or no network.
+        raise UserError(
+            f"{source} could not be loaded: {_cause(error.__cause__ or error)} "
+            "Check the name, the split and the network."
+        ) from None
+
+
+def _cause(error: BaseException) -> str:
+    return shortened(" ".join(str(error).split()) or type(error).__name__, 300).rstrip(".") + "."
+
+
+def _plain(value: Any) -> Any:
+    """NumPy values as Python's own."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _class_names(features: Any) -> dict[str, list[str]]:
+    """The names behind each column of class numbers, or of lists of them."""
+    inner = {column: getattr(feature, "feature", feature) for column, feature in features.items()}
+    return {column: item.names for column, item in inner.items() if getattr(item, "names", None)}
+
+
+def _with_class_names(row: dict[str, Any], class_names: dict[str, list[str]]) -> dict[str, Any]:
+    def named(number: Any, names: list[str]) -> Any:
+        if isinstance(number, list):
+            return [named(item, names) for item in number]
+        # A hidden test label is stored as -1.
+        return names[number] if number is not None and 0 <= number < len(names) else None
+
+    return row | {key: named(row[key], names) for key, names in class_names.items() if key in row}

@@ -1,0 +1,122 @@
+"""Questions in SQuAD's nested layout (1.1 and 2.0), or flat with one a record."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from flaxtok.errors import UserError
+from flaxtok.sources.changes import Changes
+from flaxtok.sources.columns import as_text, missing_column, shortened, trimmed
+from flaxtok.sources.examples import Answer, Question
+from flaxtok.sources.records import Reading, field, read_objects, read_rows, source_format
+
+_FIELDS = ("id", "question", "context", "answers", "answer", "answer_start", "is_impossible")
+
+
+def read_questions(
+    source: str, reading: Reading, *, labelled: bool = True, id_prefix: str = ""
+) -> Iterator[Question]:
+    """Contexts are never altered, since answers are positions in them."""
+    for place, record in _flat_records(source, reading, labelled):
+        identifier = as_text(field(record, "id", place), "id", place)
+        if not identifier.startswith(id_prefix):
+            continue
+        if identifier:
+            place = f"{source}, question '{shortened(identifier)}'"
+        question = as_text(_required(record, "question", place), "question", place).strip()
+        context = as_text(_required(record, "context", place), "context", place)
+        if labelled and not (trimmed(question) and trimmed(context)):
+            reading.changes.drop("empty_text", identifier or place)
+            continue
+        given = _written_answers(record, place) if labelled else []
+        answers = [
+            _located(*answer, context, identifier or place, reading.changes) for answer in given
+        ]
+        answers.sort(key=lambda answer: answer.start is None)
+        yield Question(identifier, question, context, tuple(answers))
+
+
+def _flat_records(source: str, reading: Reading, labelled: bool) -> Iterator[tuple[str, dict]]:
+    if source_format(source) in ("csv", "tsv", "xlsx"):
+        columns = ["question", "context", "answer"] if labelled else ["question", "context"]
+        for place, values, _ in read_rows(source, columns, reading):
+            yield place, dict(zip(columns, values, strict=True))
+        return
+    for place, record in read_objects(source, (), reading, _FIELDS):
+        nested = field(record, "data", place)
+        for article in _objects(nested, "data", place) if nested is not None else [record]:
+            yield from _unnested(article, place)
+
+
+def _unnested(record: dict, place: str) -> Iterator[tuple[str, dict]]:
+    if (paragraphs := field(record, "paragraphs", place)) is not None:
+        for number, paragraph in enumerate(_objects(paragraphs, "paragraphs", place), 1):
+            _required(paragraph, "qas", f"{place}, paragraph {number}")
+            yield from _unnested(paragraph, f"{place}, paragraph {number}")
+    elif (questions := field(record, "qas", place)) is not None:
+        context = _required(record, "context", place)
+        for number, question in enumerate(_objects(questions, "qas", place), 1):
+            yield f"{place}, question {number}", question | {"context": context}
+    else:
+        yield place, record
+
+
+def _required(record: dict, name: str, place: str) -> Any:
+    value = field(record, name, place)
+    if value is None and name not in record:
+        found = str(missing_column(list(record), [name], place)).partition(" Name the columns")[0]
+        raise UserError(f"{found} Questions are read in SQuAD's layout.")
+    return value
+
+
+def _objects(value: Any, name: str, place: str) -> list[dict]:
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise UserError(f"{place}: '{name}' must be a list of objects, as in SQuAD.")
+    return value
+
+
+def _written_answers(record: dict, place: str) -> list[tuple[str, int | None]]:
+    if str(field(record, "is_impossible", place)).lower() in ("true", "1"):
+        return []
+    answers: Any = field(record, "answers", place)
+    if answers is None and (single := field(record, "answer", place)) is not None:
+        answers = {"text": single, "answer_start": field(record, "answer_start", place)}
+    elif answers is None:
+        answers = _required(record, "answers", place) or []
+    if isinstance(answers, dict):
+        texts, starts = _required(answers, "text", place), field(answers, "answer_start", place)
+        texts = texts if isinstance(texts, list) else [texts]
+        starts = starts if isinstance(starts, list) else [starts] * len(texts)
+        if len(texts) != len(starts):
+            raise UserError(f"{place}: {len(texts)} answer texts but {len(starts)} starts.")
+        pairs = list(zip(texts, starts, strict=True))
+    else:
+        pairs = [
+            (_required(answer, "text", place), field(answer, "answer_start", place))
+            for answer in _objects(answers, "answers", place)
+        ]
+    written = [(as_text(text, "text", place), _offset(start, place)) for text, start in pairs]
+    return [(text, start) for text, start in written if text.strip()]
+
+
+def _offset(value: Any, place: str) -> int | None:
+    written = as_text(value, "answer_start", place).strip()
+    if written and not re.fullmatch(r"-?\d{1,12}", written):
+        raise UserError(f"{place}: answer_start '{shortened(written)}' is not a whole number.")
+    return int(written) if written else None
+
+
+def _located(text: str, start: int | None, context: str, place: str, changes: Changes) -> Answer:
+    """The answer where the context really has it: nearest to `start`, and never guessed."""
+    stated = (start or 0) + len(text) - len(text.lstrip())
+    text = text.strip()
+    if start is not None and stated >= 0 and context.startswith(text, stated):
+        return Answer(text, stated)
+    # Editors show a double or no-break space as a plain one, and annotators copy what they see.
+    spaced = r"\s+".join(map(re.escape, text.split()))
+    for pattern in (re.escape(text), spaced):
+        if matches := list(re.finditer(f"(?=({pattern}))", context)):
+            nearest = min(matches, key=lambda match: abs(match.start() - stated))
+            changes.repair("answer_start_missing" if start is None else "answer_moved", place)
+            return Answer(nearest[1], nearest.start())
+    return Answer(text, None)

@@ -1,0 +1,153 @@
+"""One stream of rows over every format that has columns."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from flaxtok.errors import UserError, missing_file
+from flaxtok.sources import libraries
+from flaxtok.sources.changes import Changes
+from flaxtok.sources.columns import Row, as_text, find_columns, require_columns
+from flaxtok.sources.delimited import delimited_rows
+from flaxtok.sources.json_objects import json_objects
+from flaxtok.sources.spreadsheet import spreadsheet_rows
+
+Quoting = Literal["standard", "none"]
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
+_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+_OTHER_OFFICE_FILES = (".xls", ".xlsb", ".ods", ".numbers", ".doc", ".docx", ".pdf")
+
+
+class Record(NamedTuple):
+    place: str
+    """The file and line, for messages."""
+    values: tuple[str, ...]
+    """One text for each column that was asked for; empty where the record has none."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read a source, and where to count what reading changes."""
+
+    encoding: str = "utf-8"
+    quoting: Quoting | None = None
+    header: bool = True
+    sheet: str | None = None
+    split: str = "train"
+    """The split of an `hf:` or `tfds:` source that names none."""
+    streaming: bool = False
+    changes: Changes = dataclasses.field(default_factory=Changes)
+
+
+def is_library_source(source: str) -> bool:
+    return source.startswith(("hf:", "tfds:"))
+
+
+def extension(source: str) -> str:
+    """The extension that says what a file holds, beneath any that says how it is compressed."""
+    path = Path(source.lower())
+    return (path.with_suffix("") if path.suffix in _COMPRESSIONS else path).suffix
+
+
+def source_format(source: str) -> str | None:
+    return (
+        source.partition(":")[0] if is_library_source(source) else _FORMATS.get(extension(source))
+    )
+
+
+def is_record_source(source: str | Path) -> bool:
+    """Whether the source has columns, as opposed to being plain text."""
+    return source_format(str(source)) is not None
+
+
+def read_records(
+    source: str | Path,
+    columns: Sequence[str],
+    *,
+    encoding: str = "utf-8",
+    quoting: Quoting | None = None,
+    header: bool = True,
+    sheet: str | None = None,
+    changes: Changes | None = None,
+) -> Iterator[Record]:
+    """Stream `columns` as text. A file with an unknown extension is read as TSV."""
+    reading = Reading(
+        encoding, quoting, header, sheet, streaming=True, changes=changes or Changes()
+    )
+    for place, values, _ in read_rows(str(source), columns, reading):
+        texts = (as_text(value, name, place) for value, name in zip(values, columns, strict=True))
+        yield Record(place, tuple(texts))
+
+
+def read_rows(source: str, columns: Sequence[str], reading: Reading) -> Iterator[Row]:
+    """Stream `columns` with the types that the source gives them, lists included."""
+    kind = _checked_format(source)
+    if kind == "xlsx":
+        return spreadsheet_rows(
+            Path(source), columns, reading.changes, sheet=reading.sheet, header=reading.header
+        )
+    if kind in ("csv", "tsv"):
+        return delimited_rows(
+            Path(source),
+            columns,
+            reading.changes,
+            is_csv=kind == "csv",
+            encoding=reading.encoding,
+            quoting=reading.quoting,
+            header=reading.header,
+        )
+    return _picked(read_objects(source, columns, reading), columns)
+
+
+def read_objects(
+    source: str, columns: Sequence[str], reading: Reading, optional: Sequence[str] = ()
+) -> libraries.Objects:
+    """Stream whole records with their places, from a source that may nest its values."""
+    kind = _checked_format(source)
+    if kind == "hf":
+        return libraries.hub_objects(source, reading.split, streaming=reading.streaming)
+    if kind == "tfds":
+        return libraries.tfds_objects(source, reading.split)
+    if kind == "parquet":
+        return libraries.parquet_objects(Path(source), columns, optional)
+    return json_objects(Path(source), reading.encoding, is_lines=kind == "jsonl")
+
+
+def _checked_format(source: str) -> str:
+    if not is_library_source(source):
+        if not Path(source).exists():
+            raise missing_file(source)
+        if Path(source).is_dir():
+            raise UserError(f"{source} is a folder. Name its files, as in {source}/*.csv.")
+        if extension(source) in _OTHER_OFFICE_FILES:
+            raise UserError(f"{source}: this format is not read. Save it as .xlsx or CSV.")
+    return source_format(source) or "tsv"
+
+
+def _picked(objects: libraries.Objects, columns: Sequence[str]) -> Iterator[Row]:
+    keys: list[str] = []
+    for place, record in objects:
+        if not keys or not all(key in record for key in keys):
+            names = list(record)
+            keys = [names[index] for index in require_columns(names, columns, place)]
+        yield Row(place, tuple(record[key] for key in keys))
+
+
+def field(record: dict, name: str, place: str) -> object:
+    """The record's value under any spelling of `name`, or None."""
+    if name in record:
+        return record[name]
+    found = find_columns(list(record), [name], place)
+    return None if found is None else list(record.values())[found[0]]

@@ -1,0 +1,87 @@
+"""Entity tags in any common scheme (IOB1, IOB2, BIOES, BILOU, IO), rewritten as IOB2."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterable, Sequence
+
+from flaxtok.errors import UserError, suggestion
+from flaxtok.sources.changes import Changes
+from flaxtok.sources.columns import shortened
+from flaxtok.sources.examples import TaggedSentence
+from flaxtok.sources.labels import case_variants
+
+_ENTITY_TAG = re.compile(r"([BIMESLU])(?:[-_](\w.*))?", re.IGNORECASE)
+_ROLES = {"M": "I", "L": "E", "U": "S"}
+_OUTSIDE = ("O", "o")
+_UNTYPED = "ENTITY"
+
+
+def are_entity_tags(tags: Iterable[str]) -> bool:
+    """As opposed to tags that stand alone, such as parts of speech."""
+    return any(tag in _OUTSIDE or re.match("[BI][-_].", tag) for tag in tags)
+
+
+def as_iob2(
+    splits: dict[str, list[TaggedSentence]], first_places: dict[str, str], changes: Changes
+) -> dict[str, list[TaggedSentence]]:
+    """`first_places` has every tag as written, with where it was first met."""
+    if not are_entity_tags(first_places):
+        return splits
+    counts = collections.Counter(
+        tag
+        for sentences in splits.values()
+        for sentence in sentences
+        for tag in sentence.tags or ()
+    )
+    parsed = _parsed(counts, first_places)
+    kinds = (parsed[tag][1] for tag in counts.elements() if parsed[tag][1])
+    usual = case_variants(kinds, keep=())
+    for tag, (role, kind) in parsed.items():
+        if kind in usual:
+            parsed[tag] = role, usual[kind]
+            changes.repaired["label_case"] += counts[tag]
+
+    def rewritten(sentence: TaggedSentence) -> TaggedSentence:
+        tags, opened_inside = _iob2([parsed[tag] for tag in sentence.tags or ()])
+        if opened_inside:
+            changes.repaired["entity_opened_by_I"] += opened_inside
+        return dataclasses.replace(sentence, tags=tags)
+
+    return {split: [rewritten(item) for item in items] for split, items in splits.items()}
+
+
+def _parsed(tags: Iterable[str], first_places: dict[str, str]) -> dict[str, tuple[str, str]]:
+    """Each tag's role in its entity (B, I, E, S or O) and the entity's type."""
+    matches = {tag: _ENTITY_TAG.fullmatch(tag) for tag in tags if tag not in _OUTSIDE}
+    has_types = any(match and match[2] for match in matches.values())
+    is_bare_io = not has_types and not all(matches.values())
+    parsed = dict.fromkeys(_OUTSIDE, ("O", ""))
+    for tag, match in matches.items():
+        if is_bare_io:
+            parsed[tag] = "I", tag
+        elif match and (match[2] or not has_types):
+            role = match[1].upper()
+            parsed[tag] = _ROLES.get(role, role), match[2] or _UNTYPED
+        else:
+            valid = ["O", *(tag for tag, match in matches.items() if match and match[2])]
+            raise UserError(
+                f"{first_places[tag]}: '{shortened(tag)}' is not an entity tag like the others. "
+                f"{suggestion(tag, valid)} Correct it, or rename it with `label_map`."
+            )
+    return parsed
+
+
+def _iob2(parsed: Sequence[tuple[str, str]]) -> tuple[tuple[str, ...], int]:
+    """The tags, and how many entities began with an inside tag, as they all do in IOB1."""
+    tags, open_kind, opened_inside = [], "", 0
+    for role, kind in parsed:
+        if role == "O":
+            tags.append("O")
+        elif role in "IE" and kind == open_kind:
+            tags.append(f"I-{kind}")
+        else:
+            tags.append(f"B-{kind}")
+            opened_inside += role in "IE"
+        open_kind = kind if role in "BI" else ""
+    return tuple(tags), opened_inside

@@ -1,0 +1,205 @@
+"""From a task's description to its train, dev and test examples."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from flaxtok.errors import UserError
+from flaxtok.progress import warn
+from flaxtok.sources import catalog, downloads, splits
+from flaxtok.sources.changes import Changes
+from flaxtok.sources.columns import shortened
+from flaxtok.sources.config import METRICS, TaskConfig
+from flaxtok.sources.examples import SPLITS, Kind, Question, TaggedSentence, TaskData
+from flaxtok.sources.labels import in_order
+from flaxtok.sources.records import is_library_source
+from flaxtok.sources.tags import are_entity_tags
+from flaxtok.sources.task_files import (
+    TaskFiles,
+    catalog_names,
+    matching_paths,
+    read_task,
+    task_files,
+)
+from flaxtok.sources.unlabelled import read_unlabelled
+
+__all__ = ["is_available", "load_task", "read_unlabelled"]
+
+Splits = dict[str, list[Any]]
+_MOST_LABELS_NAMED = 8
+
+
+def is_available(config: TaskConfig) -> bool:
+    """Whether the task can be read without a network."""
+    task = task_files(config)
+    lists = (name for names in (task.row_lists or {}).values() for name in names)
+    return all(_is_here(task, source) for source in (*task.train, *task.dev, *task.test, *lists))
+
+
+def _is_here(task: TaskFiles, source: str) -> bool:
+    if is_library_source(source):
+        return Path(source.split(":")[1].partition("@")[0]).is_dir()
+    if task.folder:
+        return all(downloads.local_file(name) for name in catalog_names(task, source))
+    return bool(matching_paths(source))
+
+
+def load_task(config: TaskConfig) -> TaskData:
+    """Read, split and check a task. Whatever could mislead is warned of, and kept in `notes`."""
+    task, changes = task_files(config), Changes()
+    assert task.kind is not None
+    read = read_task(task, changes)
+    labels = _labels(task, read)
+    parts, origins = _split(task, read)
+    parts["train"] = trainable(parts["train"], changes)
+    sizes = {split: len(parts[split]) for split in SPLITS}
+    parts = _capped(task, parts)
+    if task.train and not parts["train"]:
+        raise UserError(f"{task.name}: no answer in the training data occurs in its context.")
+    seen = set(labels_of(parts["train"])) if task.train else set(labels)
+    notes = changes.tree() | {
+        "read": {split: len(examples) for split, examples in read.items()},
+        "origins": origins,
+        "capped_from": {split: size for split, size in sizes.items() if size > len(parts[split])},
+        "overlap": {split: splits.overlap(parts["train"], parts[split]) for split in SPLITS[1:]},
+        "unseen_labels": [label for label in labels if label not in seen],
+    }
+    notes["warnings"] = _warnings(task, parts, notes)
+    for warning in notes["warnings"]:
+        warn(f"{task.name}: {warning}")
+    entry = catalog.tasks()[task.name] if task.folder else None
+    return TaskData(
+        name=task.name,
+        kind=task.kind,
+        labels=labels,
+        splits=parts,
+        metric=_metric(task, task.kind, labels),
+        group=task.group or task.kind,
+        corpus=task.corpus or task.folder or _fingerprint(map(splits.content, _all(read))),
+        notes=notes,
+        finetune=task.finetune,
+        fingerprint=_fingerprint([task.kind, labels, *(parts[split] for split in SPLITS)]),
+        paper_name=entry.paper_name if entry else None,
+    )
+
+
+def _all(parts: Splits) -> Iterable[Any]:
+    return (example for examples in parts.values() for example in examples)
+
+
+def labels_of(examples: Iterable[Any]) -> Iterable[str]:
+    """Every class name or tag, once for each time that it is used."""
+    for example in examples:
+        if isinstance(example, TaggedSentence):
+            yield from example.tags or ()
+        elif isinstance(getattr(example, "label", None), str):
+            yield example.label
+
+
+def _labels(task: TaskFiles, read: Splits) -> tuple[str, ...]:
+    first = ["O"] if task.kind == "tag" else task.label_map.values()
+    labels = in_order(labels_of(_all(read)), first)
+    if len(labels) == 1 and task.train:
+        raise UserError(
+            f"{task.name}: every label is '{shortened(labels[0])}', so there is nothing to learn. "
+            "Check that `label` names the right column."
+        )
+    if task.kind == "tag" and task.train and all(label.isdecimal() for label in labels):
+        raise UserError(
+            f"{task.name}: the tags are numbers, so entities cannot be told from them. Name them "
+            "with `label_map`, as in {0: O, 1: B-PER, 2: I-PER}."
+        )
+    return labels
+
+
+def _metric(task: TaskFiles, kind: Kind, labels: tuple[str, ...]) -> str:
+    if task.metric == "binary_f1" and len(labels) != 2:
+        raise UserError(f"{task.name}: binary_f1 needs 2 classes, not {len(labels)}. Use f1.")
+    if kind == "tag" and not are_entity_tags(labels):
+        return task.metric or "accuracy"
+    return task.metric or METRICS[kind][0]
+
+
+def _split(task: TaskFiles, read: Splits) -> tuple[Splits, dict[str, str]]:
+    """The three splits, and where dev and test came from."""
+    train, dev, test = (read.get(split, []) for split in SPLITS)
+    origins = {"dev": "given", "test": "given"}
+    if dev and not test:
+        dev, test, origins["test"] = [], dev, "the given dev"
+    elif not test:
+        if task.select_on_test:
+            train, test = splits.carve_at_random(train, task.test_share, task.split_seed)
+        else:
+            train, test = splits.carve(train, task.test_share, task.split_seed, "test")
+        origins["test"] = "part of train"
+        if not test:
+            what = "passage" if task.kind == "span" else "text"
+            raise UserError(f"{task.name}: one {what} cannot be split. Add more, or give `test`.")
+    if not dev and (task.select_on_test or not train):
+        dev, origins["dev"] = test, "same as test"
+    elif not dev:
+        train, dev = splits.carve(train, task.dev_share, task.split_seed, "dev")
+        dev, origins["dev"] = (dev, "part of train") if dev else (train, "same as train")
+    return {"train": train, "dev": dev, "test": test}, origins
+
+
+def trainable(examples: list[Any], changes: Changes) -> list[Any]:
+    """Without the questions whose answers are nowhere in their contexts."""
+    kept = []
+    for example in examples:
+        if isinstance(example, Question) and example.answers and example.answers[0].start is None:
+            changes.drop("answer_not_in_context", example.id)
+        else:
+            kept.append(example)
+    return kept
+
+
+def _capped(task: TaskFiles, parts: Splits) -> Splits:
+    caps = {"train": task.max_train, "dev": task.max_eval, "test": task.max_eval}
+    return {
+        split: splits.sample(parts[split], caps[split], task.split_seed, "cap") for split in SPLITS
+    }
+
+
+def _warnings(task: TaskFiles, parts: Splits, notes: dict[str, Any]) -> list[str]:
+    warnings = [
+        f"{count:,} left out for {cause.replace('_', ' ')} (first: {notes['places'][cause][0]})."
+        for cause, count in notes["dropped"].items()
+    ]
+    records = sum(notes["read"].values()) + sum(notes["dropped"].values())
+    records -= notes["dropped"].get("answer_not_in_context", 0)
+    if task.records not in (None, records):
+        warnings.append(f"the source has {records:,} records where {task.records:,} were expected.")
+    if unseen := notes["unseen_labels"]:
+        named = ", ".join(shortened(label) for label in unseen[:_MOST_LABELS_NAMED])
+        more = len(unseen) - _MOST_LABELS_NAMED
+        warnings.append(
+            f"labels with no training example: {named}{f' and {more} more' if more > 0 else ''}."
+        )
+    if repeated := notes["overlap"]["test"]:
+        what = "passage" if task.kind == "span" else "text"
+        warnings.append(
+            f"{repeated:,} of {len(parts['test']):,} test examples share their {what} with train."
+        )
+    if task.train and notes["origins"]["dev"] == "same as test":
+        warnings.append(
+            "this protocol selects on the split that it reports, which flatters scores."
+        )
+    if notes["origins"]["dev"] == "same as train":
+        warnings.append("too little data for a dev split, so selection uses the training data.")
+    return warnings
+
+
+def _fingerprint(parts: Iterable[Any]) -> str:
+    def fields(item: Any) -> list[Any]:
+        return [getattr(item, field.name) for field in dataclasses.fields(item)]
+
+    digest, encoder = hashlib.sha256(), json.JSONEncoder(default=fields, ensure_ascii=False)
+    for part in parts:
+        for item in part if isinstance(part, list) else [part]:
+            digest.update(encoder.encode(item).encode())
+        digest.update(b"\n")
+    return digest.hexdigest()[:16]
