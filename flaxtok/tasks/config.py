@@ -5,7 +5,7 @@ from typing import Self
 
 import pydantic
 
-from flaxtok.config import OneOrMore, Tree
+from flaxtok.config import Seeds, Tree
 from flaxtok.errors import UserError
 from flaxtok.sources.examples import Kind, TaskData
 from flaxtok.train.config import TrainConfig
@@ -37,7 +37,7 @@ class FinetuneConfig(TrainConfig):
 
     learning_rate: float = pydantic.Field(5e-5, gt=0)
     epochs: pydantic.PositiveInt = 3
-    seeds: OneOrMore[pydantic.NonNegativeInt] = (0,)
+    seeds: Seeds = (0,)
     patience: pydantic.PositiveInt | None = None
     """Stop after this many epochs without a better dev score."""
     max_length: int | None = pydantic.Field(None, ge=8)
@@ -49,13 +49,6 @@ class FinetuneConfig(TrainConfig):
     no_answer_threshold: float | None = None
     """Chosen on dev where it is not given and the task has unanswerable questions."""
     keep_model: bool = True
-
-    @pydantic.field_validator("seeds")
-    @classmethod
-    def _seeds_are_distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if not seeds or len(set(seeds)) < len(seeds):
-            raise ValueError("give at least one seed, and each seed once.")
-        return seeds
 
     def for_task(self, data: TaskData) -> Self:
         """These settings, with the task's own for every key that was left unset."""

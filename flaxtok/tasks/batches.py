@@ -1,0 +1,175 @@
+"""Pieces as batches of one fixed shape, so that a fine-tuning compiles its step once.
+
+Batches drawn freely differ in their number of tokens, and one shape for all of them is mostly
+padding. Here pieces are ranked by length and cut into as many bands as a batch has pieces, and
+each batch draws one piece from each band at random. Every batch is then a fair sample with
+nearly the same number of tokens, and fits the rows that the bands' longest pieces pack into.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flaxtok.packing.rows import best_fit
+from flaxtok.tasks.pieces import Piece
+
+Batch = dict[str, NDArray[Any]]
+
+_SHORTEST_PREDICTION_ROW = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """What the batches are for: it decides which shape is cheapest, and never a result."""
+
+    width: int = 768
+    token_types: int = 2
+    row_multiple: int = 1
+    """Devices times passes: the trainer fills any other row count up with empty rows."""
+    length_multiple: int = 16
+    prediction_tokens: int = 2048
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchShape:
+    rows: int
+    length: int
+    picks: int | None
+    """None where every token is picked."""
+
+
+def stacked(rows: Sequence[Sequence[Piece]], shape: BatchShape, token_types: int = 2) -> Batch:
+    """Lay each row's pieces end to end. `weights_BP` is 1 at a pick and 0 in an unused slot."""
+    tokens, picks = (shape.rows, shape.length), (shape.rows, shape.picks or shape.length)
+    ids_BT, segments_BT, positions_BT, types_BT = np.zeros((4, *tokens), np.int32)
+    picks_BP, weights_BP = np.zeros(picks, np.int32), np.zeros(picks, np.float32)
+    is_regression = any(piece.targets.dtype.kind == "f" for row in rows for piece in row[:1])
+    targets_BP = np.zeros(picks, np.float32 if is_regression else np.int32)
+    positions = np.arange(shape.length)
+    for row, pieces in enumerate(rows):
+        start = slot = 0
+        for segment, piece in enumerate(pieces, 1):
+            end, next_slot = start + len(piece.ids), slot + len(piece.picks)
+            ids_BT[row, start:end] = piece.ids
+            segments_BT[row, start:end] = segment
+            positions_BT[row, start:end] = positions[: end - start]
+            types_BT[row, start + piece.second_start : end] = min(1, token_types - 1)
+            picks_BP[row, slot:next_slot] = start + piece.picks
+            targets_BP[row, slot:next_slot] = piece.targets
+            start, slot = end, next_slot
+        weights_BP[row, :slot] = 1
+    batch: Batch = {
+        "ids_BT": ids_BT,
+        "segments_BT": segments_BT,
+        "positions_BT": positions_BT,
+        "types_BT": types_BT,
+        "targets_BP": targets_BP,
+        "weights_BP": weights_BP,
+    }
+    return batch if shape.picks is None else batch | {"picks_BP": picks_BP}
+
+
+class TrainingBatches:
+    """Every piece once an epoch, in the fewest batches of at most `batch_size` pieces.
+
+    The batches' sizes differ by one at most, so no short last batch gives its pieces more weight.
+    With `pad_to`, each piece has a row of that length to itself: the same batches, unpacked.
+    """
+
+    def __init__(
+        self,
+        pieces: Sequence[Piece],
+        batch_size: int,
+        seed: int,
+        target: Target,
+        pad_to: int | None = None,
+    ):
+        self._pieces, self._seed, self._target = pieces, seed, target
+        self.steps_per_epoch = math.ceil(len(pieces) / batch_size)
+        lengths_N = np.array([len(piece.ids) for piece in pieces])
+        picks_N = np.array([len(piece.picks) for piece in pieces])
+        ranked_N = np.argsort(-lengths_N, kind="stable")
+        missing = np.full(-len(pieces) % self.steps_per_epoch, -1)
+        self._bands = np.concatenate([ranked_N, missing]).reshape(-1, self.steps_per_epoch)
+        longest = lengths_N[self._bands[:, 0]]
+        if pad_to is None:
+            length, self._bands_by_row = _cheapest_rows(longest, target)
+        else:
+            length = _rounded_up(pad_to, target.length_multiple)
+            self._bands_by_row = [[band] for band in range(len(longest))]
+        most_picks = np.where(self._bands < 0, 0, picks_N[self._bands]).max(axis=1)
+        picks = max(int(most_picks[bands].sum()) for bands in self._bands_by_row)
+        self.shape = BatchShape(
+            _rounded_up(len(self._bands_by_row), target.row_multiple),
+            length,
+            None if _picks_every_token(pieces) else min(length, _rounded_up(picks, 8)),
+        )
+        self.fill = int(lengths_N.sum()) / (self.steps_per_epoch * self.shape.rows * length)
+        self._drawn = (-1, self._bands)
+
+    def members(self, step: int) -> NDArray[np.integer]:
+        """The piece that each band gives to this step, or -1 where it has none left."""
+        epoch, column = divmod(step, self.steps_per_epoch)
+        drawn = self._drawn
+        if drawn[0] != epoch:
+            generator = np.random.default_rng([self._seed, epoch])
+            drawn = self._drawn = (epoch, generator.permuted(self._bands, axis=1))
+        return drawn[1][:, column]
+
+    def batch(self, step: int) -> Batch:
+        members = self.members(step).tolist()
+        rows = [
+            [self._pieces[members[band]] for band in bands if members[band] >= 0]
+            for bands in self._bands_by_row
+        ]
+        return stacked(rows, self.shape, self._target.token_types)
+
+
+class PredictionBatches:
+    """Every piece once, tightly packed. The shapes come from a short list, so that the splits,
+    arms and seeds of a study share their compilations."""
+
+    def __init__(self, pieces: Sequence[Piece], target: Target, packing: bool = True):
+        self.pieces, self._target = pieces, target
+        lengths = [len(piece.ids) for piece in pieces]
+        length = _rounded_up(max(lengths, default=1), _SHORTEST_PREDICTION_ROW)
+        alone = [[number] for number in range(len(pieces))]
+        self._rows = best_fit(lengths, length) if packing and pieces else alone
+        most = max((sum(len(pieces[one].picks) for one in row) for row in self._rows), default=0)
+        picks = length // 4 if most <= length // 4 else length
+        rows = _rounded_up(max(1, target.prediction_tokens // length), target.row_multiple)
+        self.shape = BatchShape(rows, length, None if _picks_every_token(pieces) else picks)
+
+    def __iter__(self) -> Iterator[tuple[Batch, list[int]]]:
+        """Each batch, with the numbers of its pieces in the order of their picks."""
+        for start in range(0, len(self._rows), self.shape.rows):
+            numbers = self._rows[start : start + self.shape.rows]
+            rows = [[self.pieces[number] for number in row] for row in numbers]
+            batch = stacked(rows, self.shape, self._target.token_types)
+            yield batch, [number for row in numbers for number in row]
+
+
+def _cheapest_rows(lengths: NDArray[np.integer], target: Target) -> tuple[int, list[list[int]]]:
+    """The row length, and the rows, that hold these lengths for the least arithmetic."""
+
+    def cost(layout: tuple[int, list[list[int]]]) -> float:
+        length, rows = layout
+        # Attention's share of a layer's products is length / (6 x width), at half their speed.
+        attention = length / (3 * target.width)
+        return _rounded_up(len(rows), target.row_multiple) * length * (1 + attention)
+
+    shortest = _rounded_up(int(lengths.max()), target.length_multiple)
+    choices = range(shortest, 2 * shortest + 1, target.length_multiple)
+    return min(((length, best_fit(lengths.tolist(), length)) for length in choices), key=cost)
+
+
+def _picks_every_token(pieces: Sequence[Piece]) -> bool:
+    return all(len(piece.picks) == len(piece.ids) for piece in pieces)
+
+
+def _rounded_up(number: int, multiple: int) -> int:
+    return math.ceil(number / multiple) * multiple

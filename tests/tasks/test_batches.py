@@ -1,0 +1,112 @@
+import collections
+import itertools
+
+import numpy as np
+import pytest
+
+from flaxtok.tasks.batches import PredictionBatches, Target, TrainingBatches
+from flaxtok.tasks.pieces import Piece, windows
+
+
+def random_pieces(count, seed=0):
+    """Each piece's ids and targets are its own number, counted from 1."""
+    random = np.random.default_rng(seed)
+    lengths = np.clip(random.lognormal(3.4, 0.55, count), 3, 128).astype(int)
+    pieces = []
+    for number, length in enumerate(lengths, 1):
+        picks = np.flatnonzero((random.random(length) < 0.6) | (np.arange(length) == 0))
+        ids = np.full(length, number, np.int32)
+        pieces.append(Piece(ids, length // 2, picks, np.full(len(picks), number)))
+    return pieces
+
+
+def numbers_in(batch, pieces):
+    """The pieces that a batch holds, after checking that each is whole and on its own."""
+    numbers = []
+    for row, segments in enumerate(batch["segments_BT"]):
+        for segment in range(1, segments.max() + 1):
+            columns = np.flatnonzero(segments == segment)
+            number = int(batch["ids_BT"][row, columns[0]])
+            piece = pieces[number - 1]
+            positions = np.arange(len(piece.ids))
+            assert batch["ids_BT"][row, columns].tolist() == piece.ids.tolist()
+            assert batch["positions_BT"][row, columns].tolist() == positions.tolist()
+            assert (batch["types_BT"][row, columns] == (positions >= piece.second_start)).all()
+            slots = (batch["targets_BP"][row] == number) & (batch["weights_BP"][row] == 1)
+            assert batch["picks_BP"][row, slots].tolist() == columns[piece.picks].tolist()
+            numbers.append(number)
+    assert batch["weights_BP"].sum() == sum(len(pieces[number - 1].picks) for number in numbers)
+    return numbers
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 32), (33, 32), (100, 1), (203, 16), (64, 32)])
+def test_an_epoch_holds_every_piece_once_in_even_batches_of_one_shape(count, size):
+    pieces = random_pieces(count, seed=count)
+    target = Target(row_multiple=3)
+    packed = TrainingBatches(pieces, size, 5, target)
+    padded = TrainingBatches(pieces, size, 5, target, pad_to=128)
+    assert packed.steps_per_epoch == -(-count // size)
+    assert packed.shape.rows % 3 == 0
+    for epoch in range(2):
+        steps = range(epoch * packed.steps_per_epoch, (epoch + 1) * packed.steps_per_epoch)
+        held = [numbers_in(packed.batch(step), pieces) for step in steps]
+        assert sorted(itertools.chain(*held)) == list(range(1, count + 1))
+        assert max(map(len, held)) <= min(size, min(map(len, held)) + 1)
+        for step, numbers in zip(steps, held, strict=True):
+            assert packed.batch(step)["ids_BT"].shape == (packed.shape.rows, packed.shape.length)
+            assert padded.batch(step)["segments_BT"].max() == 1
+            assert sorted(numbers_in(padded.batch(step), pieces)) == sorted(numbers)
+
+
+def test_the_shape_is_tight_and_the_same_for_every_seed():
+    pieces = random_pieces(3000)
+    one, other = (TrainingBatches(pieces, 32, seed, Target()) for seed in (0, 1))
+    assert one.shape == other.shape
+    assert one.fill > 0.9
+    filled = [np.mean(one.batch(step)["segments_BT"] > 0) for step in range(one.steps_per_epoch)]
+    assert np.mean(filled) == pytest.approx(one.fill)
+
+
+def test_batches_are_drawn_anew_for_each_seed_and_epoch_and_in_any_order():
+    pieces = random_pieces(400)
+    batches = TrainingBatches(pieces, 8, 0, Target())
+    first = batches.members(0).tolist()
+    assert batches.members(batches.steps_per_epoch).tolist() != first
+    assert TrainingBatches(pieces, 8, 1, Target()).members(0).tolist() != first
+    assert batches.members(0).tolist() == first
+    seen = collections.Counter(
+        itertools.chain(*(batches.members(epoch * batches.steps_per_epoch) for epoch in range(800)))
+    )
+    assert len(seen) == 400
+    assert max(seen.values()) < 35
+
+
+@pytest.mark.parametrize("packing", [True, False])
+def test_prediction_batches_name_their_pieces_in_order(packing):
+    pieces = random_pieces(150)
+    named = []
+    for batch, numbers in PredictionBatches(pieces, Target(prediction_tokens=512), packing):
+        assert batch["ids_BT"].shape == (4, 128)
+        assert numbers_in(batch, pieces) == [number + 1 for number in numbers]
+        named += numbers
+    assert sorted(named) == list(range(150))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_windows_cover_the_text_and_overlap(seed):
+    random = np.random.default_rng(seed)
+    word_starts = random.random(random.integers(0, 300)) < random.choice([0.01, 0.3, 1])
+    room = int(random.integers(1, 40))
+    overlap = int(random.integers(0, room))
+    ranges = windows(word_starts, room, overlap)
+    assert (ranges[0][0], ranges[-1][1]) == (0, len(word_starts))
+    assert all(end - start <= room for start, end in ranges)
+    for (start, end), (next_start, next_end) in itertools.pairwise(ranges):
+        assert start < next_start <= end - overlap
+        assert end < next_end
+
+
+def test_windows_part_between_words():
+    ranges = windows(np.arange(100) % 3 == 0, room=20, overlap=5)
+    assert len(ranges) > 3
+    assert all(start % 3 == 0 and (end % 3 == 0 or end == 100) for start, end in ranges)

@@ -1,0 +1,194 @@
+import dataclasses
+import json
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from flaxtok.errors import UserError
+from flaxtok.hub.export import save_model
+from flaxtok.sources.examples import Answer, Question, TaggedSentence, TaskData, TextExample
+from flaxtok.tasks import scoring
+from flaxtok.tasks.batches import BatchShape, stacked
+from flaxtok.tasks.config import FinetuneConfig
+from flaxtok.tasks.evaluate import TaskModel
+from flaxtok.tasks.finetune import finetune
+from flaxtok.tasks.losses import span_loss
+from flaxtok.tasks.pieces import Piece
+from flaxtok.tasks.recipe import finetune_recipe
+from flaxtok.tasks.span import END, START
+from flaxtok.train.config import HardwareConfig
+from flaxtok.train.metrics import read_metrics
+from flaxtok.train.step import train_step
+
+FILLERS = ["في", "من", "على", "كتب", "البيت", "الكبير"]
+KEY = "عن"
+HARDWARE = HardwareConfig()
+CONFIG = FinetuneConfig(
+    epochs=6, batch_size=8, learning_rate=5e-3, dropout=0, max_length=32, log_every=1
+)
+
+
+def keyword_task(kind):
+    """Every answer depends on whether, or where, one word occurs."""
+    random = np.random.default_rng(0)
+
+    def example(number):
+        words = random.choice(FILLERS, random.integers(2, 24 if kind in ("tag", "span") else 8))
+        words, has_key = words.tolist(), number % 3 > 0
+        if has_key:
+            words[random.integers(len(words))] = KEY
+        text = " ".join(words)
+        if kind == "tag":
+            tags = tuple("B-KEY" if word == KEY else "O" for word in words)
+            return TaggedSentence(str(number), tuple(words), tags)
+        if kind == "span":
+            answers = (Answer(KEY, text.index(KEY)),) if has_key else ()
+            return Question(str(number), "ما", text, answers)
+        label = 5000.0 + 1000 * has_key if kind == "regress" else ("no", "yes")[has_key]
+        return TextExample(str(number), text, "في" if kind == "classify" else None, label)
+
+    sizes = {"train": 99, "dev": 24, "test": 25}
+    splits = {split: [example(number) for number in range(size)] for split, size in sizes.items()}
+    labels = {"classify": ("no", "yes"), "tag": ("O", "B-KEY")}.get(kind, ())
+    metric = "pearson" if kind == "regress" else "f1"
+    return TaskData(kind, kind, labels, splits, metric, fingerprint=kind)
+
+
+@pytest.fixture(scope="module")
+def encoder(random_bert, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("encoder")
+    save_model(random_bert(), folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(encoder, tmp_path_factory):
+    def run(data, config=CONFIG, out=None, **keys):
+        out = out or tmp_path_factory.mktemp("finetuned")
+        return out, finetune(encoder, data, config, HARDWARE, out, **{"seed": 0} | keys).summary
+
+    return run
+
+
+def losses(folder):
+    return [record["loss"] for record in read_metrics(folder) if "loss" in record]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["classify", "regress", "tag", "span"])
+def test_each_kind_learns_and_the_saved_model_repeats_its_predictions(run, kind):
+    data = keyword_task(kind)
+    out, summary = run(data)
+    assert summary["scores"]["test"][data.metric] > 90
+    predictions = scoring.read_predictions(out, "test")
+    assert scoring.score(data, "test", predictions) == summary["scores"]["test"]
+
+    model = TaskModel(out, FinetuneConfig(), HARDWARE)
+    assert [record["prediction"] for record in model.predict(data.splits["test"])] == predictions
+    assert model.evaluate(data, "test").items() >= summary["scores"]["test"].items()
+    if kind == "regress":
+        assert predictions == pytest.approx([one.label for one in data.splits["test"]], abs=300)
+    if kind == "span":
+        assert set(predictions) == {"", KEY}
+        chosen_anew = TaskModel(out / "model", CONFIG, HARDWARE).evaluate(data, "test")
+        threshold = summary["reading"]["no_answer_threshold"]
+        assert chosen_anew["notes"]["no_answer_threshold"] == threshold
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["classify", "tag", "span"])
+def test_packing_changes_neither_losses_nor_predictions(run, kind):
+    config = CONFIG.model_copy(update={"epochs": 2})
+    packed, _ = run(keyword_task(kind), config)
+    padded, _ = run(keyword_task(kind), config, packing=False)
+    assert len(losses(packed)) >= 26
+    assert losses(packed) == pytest.approx(losses(padded), abs=1e-4)
+    assert scoring.read_predictions(packed, "test") == scoring.read_predictions(padded, "test")
+
+
+@pytest.mark.slow
+def test_another_seed_gives_another_run_and_compiles_nothing(run):
+    config = CONFIG.model_copy(update={"epochs": 1})
+    first, _ = run(keyword_task("classify"), config)
+    compiled = train_step._cache_size()
+    assert losses(run(keyword_task("classify"), config)[0]) == losses(first)
+    assert losses(run(keyword_task("classify"), config, seed=1)[0]) != losses(first)
+    assert train_step._cache_size() == compiled
+
+
+@pytest.mark.slow
+def test_the_best_dev_epoch_is_kept_and_patience_stops_the_run(run):
+    data = keyword_task("classify")
+    other = {"yes": "no", "no": "yes"}
+    flipped = [dataclasses.replace(one, label=other[one.label]) for one in data.splits["dev"]]
+    data = dataclasses.replace(data, splits=data.splits | {"dev": flipped})
+    config = CONFIG.model_copy(update={"epochs": 30, "patience": 5})
+    out, summary = run(data, config)
+    history = summary["dev_by_epoch"]
+    assert len(history) == history.index(max(history)) + 1 + 5
+    assert summary["scores"]["dev"]["f1"] == history[summary["best_epoch"] - 1] == max(history)
+    assert history[-1] < max(history)
+    assert summary["scores"]["test"]["f1"] < 90
+    assert [record["dev_f1"] for record in read_metrics(out) if "dev_f1" in record] == history
+
+
+@pytest.mark.slow
+def test_a_finished_folder_is_reused_gains_its_model_on_request_and_refuses_changes(run):
+    data = keyword_task("classify")
+    config = CONFIG.model_copy(update={"epochs": 1, "keep_model": False})
+    out, summary = run(data, config)
+    assert run(data, config, out)[1] == summary
+    with pytest.raises(UserError, match="keep_model"):
+        TaskModel(out, config, HARDWARE)
+    _, again = run(data, config.model_copy(update={"keep_model": True}), out)
+    assert again["scores"] == summary["scores"]
+    assert len(losses(out)) == summary["steps"]
+    labels = json.loads((out / "model" / "config.json").read_text())["id2label"]
+    assert labels == {"0": "no", "1": "yes"}
+    with pytest.raises(UserError, match=r"finetune\.epochs was 1 and is now 6"):
+        run(data, CONFIG, out)
+
+
+def test_the_span_softmax_covers_one_window_and_empty_rows_add_nothing():
+    def piece(length, first, last):
+        targets = np.zeros(length, np.int8)
+        targets[first] |= START
+        targets[last] |= END
+        return Piece(np.ones(length, np.int32), 1, np.arange(length), targets)
+
+    batch = stacked([[piece(4, 1, 2), piece(3, 0, 0)]], BatchShape(2, 8, None))
+    logits_BTC = np.random.default_rng(0).normal(size=(2, 8, 2))
+    logits_BTC[0, 4:7] += 200
+    one, two = (x - np.logaddexp.reduce(x, axis=0) for x in (logits_BTC[0, :4], logits_BTC[0, 4:7]))
+    total, count = span_loss(jnp.asarray(logits_BTC), batch)
+    assert count == 2
+    assert total == pytest.approx(-(one[1, 0] + one[2, 1] + two[0].sum()) / 2, rel=1e-4)
+
+
+def test_the_key_holds_only_what_changes_results():
+    def key(kind="classify", **keys):
+        return finetune_recipe("m", keyword_task(kind), FinetuneConfig(**keys), 0, True).key
+
+    assert key() == key(keep_model=False, seeds=[3, 4], log_every=7, accumulate=2, stride=5)
+    assert key() != key(patience=2)
+    assert key("span") != key("span", stride=5)
+
+
+def test_a_tasks_settings_fill_the_keys_left_unset():
+    data = dataclasses.replace(keyword_task("tag"), finetune={"epochs": 30, "batch_size": 256})
+    config = FinetuneConfig(epochs=3).for_task(data)
+    assert (config.epochs, config.batch_size) == (3, 256)
+    assert "keep_model" not in config.model_fields_set
+    with pytest.raises(UserError, match="task tag: finetune: unknown key 'epoch'"):
+        config.for_task(dataclasses.replace(data, finetune={"epoch": 1}))
+
+
+def test_windows_that_cannot_work_are_refused():
+    assert dataclasses.astuple(FinetuneConfig().window("span", 512)) == (384, 128)
+    assert FinetuneConfig().window("span", 512).longest_question == 64
+    assert FinetuneConfig(stride=500).window("classify", 64).length == 64
+    with pytest.raises(UserError, match=r"finetune\.stride to 55 or less"):
+        FinetuneConfig(max_length=64, stride=128).window("span", 512)
+    with pytest.raises(UserError, match="max_length is 384, but the model has 128"):
+        FinetuneConfig(max_length=384).window("span", 128)
