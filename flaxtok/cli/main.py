@@ -7,6 +7,9 @@ from collections.abc import Sequence
 import typer
 
 from flaxtok import __version__
+from flaxtok.cli import pack
+from flaxtok.cli.doctor import doctor
+from flaxtok.cli.export import export
 from flaxtok.errors import FlaxtokError, UserError
 
 app = typer.Typer(
@@ -34,6 +37,9 @@ def _options(
 
 
 # Commands
+app.command()(pack.pack)
+app.command()(export)
+app.command()(doctor)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import hashlib
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -41,9 +41,13 @@ class Corpus:
         self.files = corpus_files(config)
         self._samples: dict[tuple[bool, int], dict[str, list[str]]] = {}
 
-    @functools.cached_property
+    @property
     def fingerprint(self) -> str:
         """Stands for the content and the settings. Moving or renaming a file changes nothing."""
+        return digest([self.content_fingerprint, self.config.tree(exclude=["files"])])
+
+    @functools.cached_property
+    def content_fingerprint(self) -> str:
         with progress_bar("Hashing the corpus", len(self.files)) as bar:
             contents = []
             with ThreadPoolExecutor(8) as threads:
@@ -52,7 +56,7 @@ class Corpus:
                     bar.advance()
         by_entry = self.config.is_mixed or self.config.max_characters
         entries = [file.entry for file in self.files] if by_entry else None
-        return digest([_READER_VERSION, contents, entries, self.config.tree(exclude=["files"])])
+        return digest([_READER_VERSION, contents, entries])
 
     def size_bytes(self) -> int:
         """An estimate of the text's size that reads no file."""
@@ -60,7 +64,7 @@ class Corpus:
 
     def passages(
         self, label: str = "Reading the corpus", left_out: collections.Counter[str] | None = None
-    ) -> Iterator[Passage]:
+    ) -> Generator[Passage, None, None]:
         """All the text, in order. `left_out` counts `duplicates` and `capped` corpora."""
         left_out = collections.Counter() if left_out is None else left_out
         limit, held_out = self._held_out_limit, False

@@ -13,7 +13,7 @@ Stretch = tuple[str, bool, bool]
 
 def read_documents(source: str, config: CorpusConfig) -> Iterator[Stretch]:
     """A record is a document, and so is a text file's line or block. An empty one gives ""."""
-    if format_suffix(source) != ".txt" or source.startswith(("hf:", "tfds:")):
+    if format_suffix(source) in (".jsonl", ".csv") or source.startswith(("hf:", "tfds:")):
         from flaxtok.sources.records import read_records
 
         for record in read_records(source, [config.text], encoding=config.encoding):

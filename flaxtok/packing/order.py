@@ -1,0 +1,62 @@
+"""Which stored row comes at each position of a run: computed from the seed, with no table."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+_ROUNDS = 6
+
+
+def rows_at(positions_B: np.ndarray, corpora: Sequence[tuple[int, float]], seed: int) -> np.ndarray:
+    """The rows at these positions, for corpora of (row count, share) stored one after another.
+
+    Each corpus takes its share of every stretch of positions, and goes through all of its rows,
+    in a new order each time, before it repeats one.
+    """
+    corpus_B, turn_B = _interleave(positions_B, [share for _, share in corpora])
+    sizes = np.array([size for size, _ in corpora], np.uint64)
+    sides = np.array([math.isqrt(size - 1) + 1 for size, _ in corpora], np.uint64)
+    keys = np.random.SeedSequence(seed).generate_state(len(corpora), np.uint64)
+    epoch_B, index_B = np.divmod(turn_B.astype(np.uint64), sizes[corpus_B])
+    key_B = _scramble(keys[corpus_B] + epoch_B)
+    shuffled_B = _permute(index_B, sizes[corpus_B], sides[corpus_B], key_B)
+    return (shuffled_B + (np.cumsum(sizes) - sizes)[corpus_B]).astype(np.int64)
+
+
+def _interleave(positions_B: np.ndarray, shares: list[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Each position's corpus, and how many earlier positions that corpus had.
+
+    Of n positions the first corpus takes floor(n * share); the others divide the rest likewise.
+    """
+    corpus_B = np.zeros(len(positions_B), np.intp)
+    turn_B = positions_B.astype(np.int64)
+    for corpus, share in enumerate(shares[:-1]):
+        is_open_B = corpus_B == corpus
+        of_the_rest = share / sum(shares[corpus:])
+        taken_B = (turn_B * of_the_rest).astype(np.int64)
+        passes_B = is_open_B & (((turn_B + 1) * of_the_rest).astype(np.int64) == taken_B)
+        turn_B = np.where(passes_B, turn_B - taken_B, np.where(is_open_B, taken_B, turn_B))
+        corpus_B += passes_B
+    return corpus_B, turn_B
+
+
+def _permute(
+    index_B: np.ndarray, size_B: np.ndarray, side_B: np.ndarray, key_B: np.ndarray
+) -> np.ndarray:
+    """A Feistel network on a square of `side`², applied again until it lands below `size`."""
+    left_B, right_B = np.divmod(index_B, side_B)
+    for round_number in range(_ROUNDS):
+        noise_B = _scramble(key_B + (round_number << 32) + right_B) >> 1
+        left_B, right_B = right_B, (left_B + noise_B) % side_B
+    result_B = left_B * side_B + right_B
+    if (out := result_B >= size_B).any():
+        result_B[out] = _permute(result_B[out], size_B[out], side_B[out], key_B[out])
+    return result_B
+
+
+def _scramble(values: np.ndarray) -> np.ndarray:
+    """The output function of SplitMix64."""
+    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
+    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
+    return values ^ (values >> 31)

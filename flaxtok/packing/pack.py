@@ -1,0 +1,179 @@
+"""The pack stage: a corpus and a tokenizer become a store of rows."""
+
+import collections
+import contextlib
+import itertools
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from flaxtok import artifacts
+from flaxtok.artifacts import Manifest, Recipe
+from flaxtok.config import Tree
+from flaxtok.errors import UserError
+from flaxtok.packing.shards import MARKS_PER_PIECE, PackedShard, ShardPacker, into_shards
+from flaxtok.packing.store import PARTS, TOKENIZER_FOLDER, UNIGRAM_FILE, Part, row_type, rows_file
+from flaxtok.packing.workers import parallel_map, usable_cores
+from flaxtok.progress import say, warn
+from flaxtok.sources.corpus import Corpus
+from flaxtok.tokenizer.tokenizer import Tokenizer
+
+_ALGORITHM_VERSION = 1
+_PROGRESS_FILE = "progress.json"
+_LONGEST_ROW = 1 << 15
+_TOKENS_COUNTED_AT_ONCE = 1 << 20
+_WORRYING_UNKNOWN_RATE = 0.01
+_COUNTS = (
+    "documents",
+    "empty",
+    "characters",
+    "tokens",
+    "unknown_tokens",
+    "cut_tokens",
+    "special_tokens",
+    "rows",
+)
+
+
+def pack_recipe(
+    corpus: Corpus, tokenizer_fingerprint: str, max_length: int, packing: bool
+) -> Recipe:
+    if not MARKS_PER_PIECE < max_length <= _LONGEST_ROW:
+        raise UserError(
+            f"max_length is {max_length}, but a row holds from 3 ([CLS], a token and [SEP]) to "
+            f"{_LONGEST_ROW:,} tokens. 128 and 512 are usual."
+        )
+    reading = corpus.config.tree(exclude=["files", "sample_characters"])
+    return Recipe(
+        "pack",
+        _ALGORITHM_VERSION,
+        {"max_length": max_length, "packing": packing, "corpus": reading},
+        {"text": corpus.content_fingerprint, "tokenizer": tokenizer_fingerprint},
+    )
+
+
+def pack_corpus(
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    out: Path,
+    *,
+    max_length: int,
+    packing: bool = True,
+    workers: int | None = None,
+) -> Manifest:
+    """Pack into `out`, or continue there. The bytes are the same for any number of `workers`."""
+    recipe = pack_recipe(corpus, tokenizer.fingerprint, max_length, packing)
+    packer = ShardPacker(tokenizer, max_length, packing)
+    return artifacts.build(
+        out, recipe, lambda: _pack(corpus, packer, out, workers or usable_cores())
+    )
+
+
+def _pack(corpus: Corpus, packer: ShardPacker, out: Path, workers: int) -> Tree:
+    config, tokenizer, width = corpus.config, packer.tokenizer, packer.max_length
+    writer = _Writer(out, row_type(width, tokenizer.vocab_size))
+    if writer.shards:
+        say(f"Continuing {out} after {writer.shards:,} finished shards.")
+    left_out: collections.Counter[str] = collections.Counter()
+    with contextlib.closing(corpus.passages("Packing", left_out)) as passages:
+        shards = itertools.islice(into_shards(passages, config.is_mixed), writer.shards, None)
+        with contextlib.closing(parallel_map(packer, shards, workers)) as packed:
+            for shard in packed:
+                writer.append(shard)
+
+    trained = writer.counts["train"]
+    corpora = [trained[str(entry)] for entry in range(len(config.files) if config.is_mixed else 1)]
+    for entry, counts in enumerate(corpora):
+        if not counts["tokens"]:
+            raise corpus.no_text(entry if config.is_mixed else None)
+    shares = config.shares([counts["rows"] for counts in corpora])
+    mix = [
+        {"share": share} | _totals([counts], width)
+        for counts, share in zip(corpora, shares, strict=True)
+    ]
+    np.save(out / UNIGRAM_FILE, _unigram_counts_V(out, tokenizer, width, mix))
+    tokenizer.save(out / TOKENIZER_FOLDER, width)
+    parts = {part: _totals(writer.counts[part].values(), width) for part in PARTS}
+    summary = _totals(parts.values(), width) | {
+        "duplicates": left_out["duplicates"],
+        "capped_corpora": left_out["capped"],
+        "max_length": width,
+        "vocab_size": tokenizer.vocab_size,
+    }
+    _warn_of_losses(summary)
+    if config.held_out and not parts["held_out"]["rows"]:
+        warn("The corpus has too few documents to hold any out, so there is no held-out loss.")
+    return summary | parts | ({"mix": mix} if config.is_mixed else {})
+
+
+class _Writer:
+    """Appends shards to the row files, and notes each one only after it has reached the disk."""
+
+    def __init__(self, folder: Path, stored_row: np.dtype):
+        self._folder = folder
+        self.shards = 0
+        self.counts: dict[Part, dict[str, collections.Counter[str]]] = {
+            part: collections.defaultdict(collections.Counter) for part in PARTS
+        }
+        for part in PARTS:
+            rows_file(folder, part).touch()
+        self._restore(stored_row)
+        for part in PARTS:
+            rows = sum(counts["rows"] for counts in self.counts[part].values())
+            os.truncate(rows_file(folder, part), rows * stored_row.itemsize)
+
+    def append(self, shard: PackedShard) -> None:
+        with rows_file(self._folder, shard.part).open("ab") as file:
+            file.write(shard.rows)
+            file.flush()
+            os.fsync(file.fileno())
+        self.shards += 1
+        self.counts[shard.part][str(shard.corpus)].update(shard.counts)
+        artifacts.write_json(self._folder / _PROGRESS_FILE, {"shards": self.shards, **self.counts})
+
+    def _restore(self, stored_row: np.dtype) -> None:
+        """Take up the noted progress, unless the rows that it speaks of are not all there."""
+        if not (self._folder / _PROGRESS_FILE).is_file():
+            return
+        noted = json.loads((self._folder / _PROGRESS_FILE).read_text(encoding="utf-8"))
+        for part in PARTS:
+            rows = sum(counts["rows"] for counts in noted[part].values())
+            if rows_file(self._folder, part).stat().st_size < rows * stored_row.itemsize:
+                (self._folder / _PROGRESS_FILE).unlink()
+                return
+        self.shards = noted["shards"]
+        for part in PARTS:
+            for corpus, counts in noted[part].items():
+                self.counts[part][corpus].update(counts)
+
+
+def _totals(groups: Iterable[Tree], width: int) -> Tree:
+    groups = list(groups)
+    totals = {name: sum(counts[name] for counts in groups) for name in _COUNTS}
+    places, used = totals["rows"] * width, totals["tokens"] + totals["special_tokens"]
+    return totals | {"padding": places - used, "fill": used / places if places else 0.0}
+
+
+def _unigram_counts_V(out: Path, tokenizer: Tokenizer, width: int, mix: list[Tree]) -> np.ndarray:
+    """The expected count of each possible target in one epoch's worth of training rows."""
+    size, all_rows = tokenizer.vocab_size, sum(corpus["rows"] for corpus in mix)
+    at_once = _TOKENS_COUNTED_AT_ONCE // width
+    counts_V = np.zeros(size)
+    with rows_file(out, "train").open("rb") as file:
+        for corpus in mix:
+            weight = corpus["share"] * all_rows / corpus["rows"]
+            for done in range(0, corpus["rows"], at_once):
+                rows = np.fromfile(file, row_type(width, size), min(at_once, corpus["rows"] - done))
+                counts_V += weight * np.bincount(rows["ids"].ravel(), minlength=size)
+    counts_V[list(tokenizer.special_ids)] = 0
+    return np.rint(counts_V).astype("<i8")
+
+
+def _warn_of_losses(summary: Tree) -> None:
+    if cut := summary["cut_tokens"]:
+        warn(f"`packing: false` cut {cut:,} tokens ({cut / (cut + summary['tokens']):.1%}).")
+    if (rate := summary["unknown_tokens"] / summary["tokens"]) > _WORRYING_UNKNOWN_RATE:
+        warn(f"{rate:.1%} of the packed tokens are unknown. Was the tokenizer made for this text?")

@@ -1,0 +1,91 @@
+"""The packed corpus on disk: one memory-mapped file of fixed-size rows for each part."""
+
+import functools
+import mmap
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from flaxtok import artifacts
+from flaxtok.errors import UserError
+from flaxtok.tokenizer.tokenizer import Tokenizer
+
+Part = Literal["train", "held_out"]
+PARTS: tuple[Part, ...] = ("train", "held_out")
+TOKENIZER_FOLDER = "tokenizer"
+UNIGRAM_FILE = "unigram_counts.npy"
+
+
+def rows_file(folder: Path, part: Part) -> Path:
+    return folder / f"{part}.rows"
+
+
+def row_type(max_length: int, vocab_size: int) -> np.dtype:
+    """A stored row: its ids, then one bit for each of them that is set where a word starts."""
+    ids = "<u2" if vocab_size <= 1 << 16 else "<u4"
+    return np.dtype([("ids", ids, (max_length,)), ("word_starts", "u1", (-(-max_length // 8),))])
+
+
+class TokenStore:
+    """A finished `pack` folder. Opening it reads no rows."""
+
+    def __init__(self, folder: str | Path):
+        self.folder = Path(folder)
+        self.manifest = artifacts.read(self.folder, "pack")
+        self.max_length: int = self.manifest.recipe.settings["max_length"]
+        self._row_type = row_type(self.max_length, self.manifest.summary["vocab_size"])
+        self._rows = {part: self._map(part) for part in PARTS}
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.load(self.folder / TOKENIZER_FOLDER)
+        if tokenizer.fingerprint != self.manifest.recipe.inputs["tokenizer"]:
+            raise self._damaged(f"{TOKENIZER_FOLDER}/ is not the tokenizer that made its rows")
+        return tokenizer
+
+    def rows(self, part: Part) -> int:
+        return int(self.manifest.summary[part]["rows"])
+
+    @property
+    def rows_per_epoch(self) -> int:
+        return self.rows("train")
+
+    def corpora(self, part: Part) -> list[tuple[int, float]]:
+        """The row count and the share in the mix of each corpus, in stored order."""
+        mix = self.manifest.summary.get("mix") if part == "train" else None
+        return [(each["rows"], each["share"]) for each in mix] if mix else [(self.rows(part), 1.0)]
+
+    def mean_per_row(self, count: Literal["tokens", "special_tokens", "characters"]) -> float:
+        """What a training row holds on average, with each corpus drawn at its share."""
+        summary = self.manifest.summary
+        mix = summary.get("mix") or [summary["train"] | {"share": 1}]
+        return float(sum(each["share"] * each[count] / each["rows"] for each in mix))
+
+    def unigram_counts_V(self) -> np.ndarray:
+        """How often each id occurs in the training text, reweighted by the mix if there is one."""
+        try:
+            return np.load(self.folder / UNIGRAM_FILE)
+        except (OSError, ValueError, EOFError):
+            raise self._damaged(f"{UNIGRAM_FILE} is missing or cut off") from None
+
+    def read(self, part: Part, indices_B: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These rows' ids_BT and word_starts_BT."""
+        rows_B = self._rows[part].take(indices_B, axis=0).view(self._row_type)[:, 0]
+        bits_BT = np.unpackbits(rows_B["word_starts"], axis=1, count=self.max_length)
+        return rows_B["ids"].astype(np.int32), bits_BT.view(np.bool_)
+
+    def _map(self, part: Part) -> np.ndarray:
+        path, width = rows_file(self.folder, part), self._row_type.itemsize
+        if not path.is_file() or path.stat().st_size != self.rows(part) * width:
+            raise self._damaged(f"{path.name} is missing or has the wrong size")
+        if not self.rows(part):
+            return np.zeros((0, width), np.uint8)
+        with path.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # Rows are read in shuffled order, so reading ahead would only evict useful pages.
+        mapped.madvise(mmap.MADV_RANDOM)
+        return np.frombuffer(mapped, np.uint8).reshape(-1, width)
+
+    def _damaged(self, cause: str) -> UserError:
+        return UserError(f"{self.folder} is damaged: {cause}. Copy it again, or pack anew.")
