@@ -7,9 +7,11 @@ from collections.abc import Sequence
 import typer
 
 from flaxtok import __version__
-from flaxtok.cli import pack
+from flaxtok.cli import data, pack
+from flaxtok.cli.analyze import app as analyze
 from flaxtok.cli.doctor import doctor
 from flaxtok.cli.export import export
+from flaxtok.cli.finetune import evaluate, finetune, predict
 from flaxtok.errors import FlaxtokError, UserError
 
 app = typer.Typer(
@@ -37,9 +39,14 @@ def _options(
 
 
 # Commands
+app.add_typer(data.app, name="data")
 app.command()(pack.pack)
+app.command()(finetune)
+app.command()(evaluate)
+app.command()(predict)
 app.command()(export)
 app.command()(doctor)
+app.add_typer(analyze, name="analyze")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -56,6 +56,10 @@ class TextEncoding:
         ]
 
 
+def has_pairs(examples: Sequence[Any]) -> bool:
+    return any(isinstance(one, TextExample) and one.pair is not None for one in examples)
+
+
 def _targets(examples: Sequence[TextExample], head: Head) -> NDArray[Any]:
     if head.kind == "regress":
         return np.array([example.label for example in examples], np.float32)

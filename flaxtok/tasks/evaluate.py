@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from flaxtok.config import Tree
-from flaxtok.errors import UserError, unknown_name
+from flaxtok.errors import UserError
 from flaxtok.hub.load import load_model, source_manifest
 from flaxtok.hub.model import Model
 from flaxtok.model.config import Head
 from flaxtok.sources.examples import Kind, TaskData
 from flaxtok.tasks import scoring
+from flaxtok.tasks.classify import has_pairs
 from flaxtok.tasks.config import FinetuneConfig
 from flaxtok.tasks.inference import Reader, needs_threshold, threshold_from_dev
 from flaxtok.tasks.labels import in_task_spelling
@@ -44,19 +45,20 @@ class TaskModel:
                 "folder that writes."
             )
         self.kind: Kind = self._head.kind
-        self._config = config.with_defaults(self._reading(config), f"{source}: reading")
+        manifest = source_manifest(source)
+        reading = dict(manifest.summary.get("reading") or {}) if manifest else {}
+        self._reads_pairs = reading.pop("pairs", None)
+        if config.max_length:
+            # The stored stride belongs to the stored length.
+            reading.pop("stride", None)
+        elif self.kind != "span":
+            reading.setdefault("max_length", self._model.shape.max_length)
+        self._config = config.with_defaults(reading, f"{source}: reading")
         self._window = self._config.window(self.kind, self._model.shape.max_length)
         precision = "float32" if config.precision == "auto" else config.precision
         self._predictor = Predictor(
             self._model.shape, self._head, self._model.weights, hardware, precision
         )
-
-    def _reading(self, config: FinetuneConfig) -> Tree:
-        manifest = source_manifest(self._source)
-        if manifest and (stored := manifest.summary.get("reading")):
-            # The stored stride belongs to the stored length.
-            return stored | ({"stride": None} if config.max_length else {})
-        return {} if self.kind == "span" else {"max_length": self._model.shape.max_length}
 
     def predict(self, examples: Sequence[Any]) -> list[Tree]:
         """For each example its `id`, its `prediction`, and what else the head can say."""
@@ -67,8 +69,8 @@ class TaskModel:
 
     def evaluate(self, data: TaskData, split: str) -> Tree:
         """Every metric of the task's kind, with `per_class` and `notes` beside them."""
-        if split not in data.splits:
-            raise unknown_name("split", split, data.splits)
+        if not data.splits.get(split):
+            raise UserError(f"{data.name} has no {split} split.")
         if data.kind != self.kind:
             raise UserError(
                 f"{self._source} has a {self.kind} head, but {data.name} is a {data.kind} task. "
@@ -94,6 +96,7 @@ class TaskModel:
         return {
             "task": data.name,
             "split": split,
+            "examples": len(predictions),
             "metric": data.metric,
             **scoring.score(data, split, predictions),
             "per_class": scoring.per_class(data, split, predictions),
@@ -101,4 +104,11 @@ class TaskModel:
         }
 
     def _reader(self, examples: Sequence[Any], model: Model) -> Reader:
+        if self._reads_pairs not in (None, has_pairs(examples)):
+            trained_on, remedy = (
+                ("pairs of texts", "Name the second text's column with")
+                if self._reads_pairs
+                else ("single texts", "Leave out")
+            )
+            raise UserError(f"{self._source} was fine-tuned on {trained_on}. {remedy} `pair`.")
         return Reader(examples, model, self._config, self._hardware, self._packing)

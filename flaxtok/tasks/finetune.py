@@ -17,6 +17,7 @@ from flaxtok.model.initial import with_head
 from flaxtok.sources.examples import Kind, TaskData
 from flaxtok.tasks import scoring
 from flaxtok.tasks.batches import TrainingBatches
+from flaxtok.tasks.classify import has_pairs
 from flaxtok.tasks.config import FinetuneConfig
 from flaxtok.tasks.inference import Reader, batch_target, encode, threshold_from_dev
 from flaxtok.tasks.losses import LOSSES
@@ -47,6 +48,8 @@ def finetune(
             "Fine-tuning runs on the devices of one host. Run it without hardware.distributed "
             "and hardware.coordinator."
         )
+    if not data.splits["train"]:
+        raise UserError(f"{data.name} has nothing to train on. Give the task a `train` file.")
     scoring.metric_names(data)
     recipe = finetune_recipe(model_fingerprint(model_source), data, config, seed, packing)
     found = artifacts.peek(out)
@@ -144,6 +147,7 @@ class _Finetuning:
                 "stride": self._window.stride,
                 "max_answer_words": config.max_answer_words,
                 "no_answer_threshold": threshold,
+                "pairs": has_pairs(examples),
             },
         }
 

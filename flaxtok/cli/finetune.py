@@ -1,0 +1,134 @@
+"""`flaxtok finetune`, `evaluate` and `predict`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from flaxtok.cli.common import ConfigFile, Json, Out, Overrides, print_json, print_table, settings
+from flaxtok.errors import unknown_name
+
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A flaxtok or Hugging Face folder, or a hub name.")
+]
+Task = Annotated[str, typer.Option("--task", metavar="TASK", help="A catalog name or a YAML file.")]
+
+
+def finetune(
+    model: Model,
+    task: Task,
+    out: Out,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Train a task head on a BERT, select an epoch on dev and score it on test."""
+    from flaxtok.progress import say
+    from flaxtok.sources.config import task_config
+    from flaxtok.sources.task_data import load_task
+
+    chosen = settings(overrides, config)
+    data = load_task(task_config(task))
+    tuning = chosen.finetune.for_task(data)
+    seed, *others = tuning.seeds
+    if others:
+        say(f"Running seed {seed} only. `flaxtok run` runs every one of finetune.seeds.")
+
+    from flaxtok.tasks.finetune import finetune as run
+
+    manifest = run(model, data, tuning, chosen.hardware, out, seed=seed, packing=chosen.packing)
+    summary = manifest.summary
+    if as_json:
+        print_json({"folder": str(out)} | summary)
+        return
+    epochs = len(summary["dev_by_epoch"])
+    title = f"{data.name}: epoch {summary['best_epoch']} of {epochs}, chosen by dev {data.metric}"
+    _print_scores(title, summary["scores"], summary["notes"]["test"])
+    _print_classes(summary["per_class"]["test"], "test")
+    say(f"Saved in {out}.")
+
+
+def evaluate(
+    model: Model,
+    task: Task,
+    split: Annotated[str, typer.Option(metavar="NAME", help="train, dev or test.")] = "test",
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Score a fine-tuned BERT on a task."""
+    from flaxtok.sources.config import task_config
+    from flaxtok.sources.examples import SPLITS
+    from flaxtok.sources.task_data import load_task
+    from flaxtok.tasks.scoring import metric_names
+
+    chosen = settings(overrides, config)
+    if split not in SPLITS:
+        raise unknown_name("split", split, SPLITS)
+    data = load_task(task_config(task))
+
+    from flaxtok.tasks.evaluate import TaskModel
+
+    reading = chosen.finetune.for_task(data)
+    result = TaskModel(model, reading, chosen.hardware, chosen.packing).evaluate(data, split)
+    if as_json:
+        print_json(result)
+        return
+    scores = {name: result[name] for name in metric_names(data) if name in result}
+    _print_scores(f"{data.name}: {result['examples']:,} examples", {split: scores}, result["notes"])
+    _print_classes(result["per_class"], split)
+
+
+def predict(
+    model: Model,
+    file: Annotated[
+        str,
+        typer.Argument(metavar="FILE", help="One text a line, a table, CoNLL or SQuAD JSON."),
+    ],
+    text: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A table's text column.  [default: text]")
+    ] = None,
+    pair: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column of a pair's second text.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="The file's encoding.")] = "utf-8",
+    quoting: Annotated[
+        str | None, typer.Option(metavar="standard|none", help="Whether a table quotes fields.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Apply a fine-tuned BERT to unlabelled text, printing one JSON record a line."""
+    from flaxtok.sources.config import TaskConfig
+    from flaxtok.sources.task_data import read_unlabelled
+    from flaxtok.tasks.evaluate import TaskModel
+
+    chosen = settings(overrides, config)
+    loaded = TaskModel(model, chosen.finetune, chosen.hardware, chosen.packing)
+    reading = {"text": text, "pair": pair, "encoding": encoding, "quoting": quoting, "sheet": sheet}
+    checked = TaskConfig.parse({"name": "predict", "kind": loaded.kind, "test": file} | reading)
+    examples = read_unlabelled(file, loaded.kind, **checked.model_dump(include=set(reading)))
+    records = loaded.predict(examples)
+    if as_json:
+        print_json(records)
+    else:
+        typer.echo("\n".join(json.dumps(record, ensure_ascii=False) for record in records))
+
+
+def _print_scores(title: str, scores: dict[str, dict[str, float]], notes: dict[str, Any]) -> None:
+    if "best_possible" in notes:
+        scores = scores | {f"best possible on {list(scores)[-1]}": notes["best_possible"]}
+    rows = [[split, *(f"{value:.2f}" for value in row.values())] for split, row in scores.items()]
+    print_table(["", *next(iter(scores.values()))], rows, title)
+
+
+def _print_classes(per_class: dict[str, dict[str, float]], split: str) -> None:
+    shares = ("f1", "precision", "recall")
+    rows = [
+        [name, *(f"{row[share]:.2f}" for share in shares), row["support"]]
+        for name, row in per_class.items()
+    ]
+    if rows:
+        print_table(["", *shares, "support"], rows, f"\nBy class, on {split}")
