@@ -4,8 +4,7 @@ With token counts c that sum to n, the corpus's unigram log-likelihood is sum(f(
 f(x) = x ln x. A merge's gain is the exact change in that sum.
 """
 
-import collections
-import itertools
+import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,12 +17,171 @@ TIE = 1e-6
 """Gains closer than this many nats count as equal, and the pair with the lowest ids wins."""
 
 Ints = NDArray[np.int64]
-_SHIFT = 32
-_LOW = (1 << _SHIFT) - 1
-_GAP = -1
+_NONE = -1
+_BLOCK = 64
 
 
 def merge_by_likelihood(
     counts: WordCounts, first_entries: Sequence[str], size: int, prefix: str, min_gain: float
 ) -> Merged:
-    raise NotImplementedError
+    """Merge until there are `size` entries, or no merge gains more than `min_gain` nats."""
+    entries = list(first_entries)
+    vocabulary = {entry: symbol for symbol, entry in enumerate(entries)}
+    pairs = _Pairs(*_spelled(counts, vocabulary, prefix), len(entries))
+    merges = []
+    while len(vocabulary) < size:
+        pair, gain = pairs.best()
+        if gain <= min_gain + TIE:
+            break
+        left, right = entries[pairs.left[pair]], entries[pairs.right[pair]]
+        merges.append((left, right))
+        entries.append(left + right.removeprefix(prefix))
+        vocabulary.setdefault(entries[-1], len(vocabulary))
+        pairs.merge(pair)
+    return Merged(vocabulary, merges)
+
+
+def _spelled(counts: WordCounts, vocabulary: dict[str, int], prefix: str) -> tuple[Ints, Ints]:
+    """Each character's symbol and its word's count, with `_NONE` before and after every word."""
+    codes, lengths, word_counts = as_arrays(counts)
+    firsts = np.cumsum(lengths) - lengths
+    characters, indices = np.unique(codes, return_inverse=True)
+    starting, continuing = (
+        np.array([vocabulary.get(mark + chr(code), _NONE) for code in characters.tolist()])
+        for mark in ("", prefix)
+    )
+    symbols = continuing[indices]
+    symbols[firsts] = starting[indices[firsts]]
+    gaps = np.append(firsts, len(codes))
+    return np.insert(symbols, gaps, _NONE), np.insert(np.repeat(word_counts, lengths), gaps, 0)
+
+
+def _x_ln_x(x: Ints | int) -> NDArray[np.float64]:
+    return x * np.log(np.maximum(x, 1))
+
+
+class _Pairs:
+    """The distinct words as a linked list of symbols, and every pair of neighbours in it.
+
+    Every merge changes every gain, through n. But a smaller n only lowers a gain, so an old gain
+    stays an upper bound unless the pair shares a symbol with the merge. One bound is kept for each
+    block of pairs, and only blocks whose bound could win are worked out again.
+    """
+
+    def __init__(self, symbols: Ints, weights: Ints, symbol_count: int):
+        places = len(symbols)
+        self._symbols, self._weights = symbols, weights
+        self._next = np.arange(1, places + 1, dtype=np.int32)
+        self._previous = np.arange(-1, places - 1, dtype=np.int32)
+        self._pair_at = np.full(places, _NONE, np.int32)
+        self._totals = np.zeros(symbol_count + places, np.int64)
+        np.add.at(self._totals, symbols[symbols != _NONE], weights[symbols != _NONE])
+        self._tokens = int(weights.sum())
+        self._pairs_with = [array.array("q") for _ in range(symbol_count)]
+        # Joining two symbols makes at most two pairs. Zeros that stay untouched take no memory.
+        most = 3 * places + _BLOCK
+        self.left, self.right = np.zeros(most, np.int32), np.zeros(most, np.int32)
+        self._counts = np.zeros(most, np.int64)
+        # A pair arises all at once, with its newer symbol, so its places are one slice.
+        self._places, self._place_starts = np.zeros(most, np.int32), np.zeros(most, np.int64)
+        self._bounds = np.zeros(most // _BLOCK)
+        self._pair_count = 0
+        self._raise_bounds(self._add_pairs(np.arange(places - 1)))
+
+    def best(self) -> tuple[int, float]:
+        bounds = self._bounds[: self._pair_count // _BLOCK + 1]
+        _, gains = self._recomputed(bounds.argmax(keepdims=True))
+        pairs, gains = self._recomputed(np.flatnonzero(bounds >= gains.max() - TIE))
+        tied = pairs[gains >= gains.max() - TIE]
+        return int(tied[np.lexsort((self.right[tied], self.left[tied]))[0]]), float(gains.max())
+
+    def merge(self, pair: int) -> None:
+        left, right, count = self.left[pair], self.right[pair], int(self._counts[pair])
+        merged = len(self._pairs_with)
+        self._pairs_with.append(array.array("q"))
+        firsts = self._joinable_places(pair)
+        seconds = self._next[firsts]
+        broken = _distinct(self._previous[firsts], firsts, seconds)
+        broken = broken[self._pair_at[broken] != _NONE]
+        broken_pairs = self._pair_at[broken]
+        np.subtract.at(self._counts, broken_pairs, self._weights[broken])
+        self._pair_at[broken] = _NONE
+        self._recount_doubles(broken_pairs)
+
+        self._symbols[firsts] = merged
+        self._next[firsts] = self._next[seconds]
+        self._previous[self._next[firsts]] = firsts
+        self._totals[left] -= count
+        self._totals[right] -= count
+        self._totals[merged] = count
+        self._tokens -= count
+        new = self._add_pairs(_distinct(self._previous[firsts], firsts))
+        related = [np.array(self._pairs_with[symbol], np.int64) for symbol in (left, right)]
+        self._raise_bounds(np.concatenate([new, *related]))
+
+    def _add_pairs(self, places: Ints) -> Ints:
+        """Record the pairs that start at `places`, none of which has been seen before."""
+        lefts, rights = self._symbols[places], self._symbols[self._next[places]]
+        in_word = (lefts != _NONE) & (rights != _NONE)
+        keys = lefts[in_word] << 32 | rights[in_word]
+        order = np.argsort(keys, kind="stable")
+        places, keys = places[in_word][order], keys[order]
+        is_first = np.ones(len(keys), np.bool_)
+        is_first[1:] = keys[1:] != keys[:-1]
+        firsts = np.flatnonzero(is_first)
+        pairs = self._pair_count + np.arange(len(firsts))
+        stored = self._place_starts[self._pair_count]
+        self._places[stored : stored + len(places)] = places
+        self._place_starts[pairs] = stored + firsts
+        self._pair_at[places] = self._pair_count + np.cumsum(is_first) - 1
+        self._pair_count += len(pairs)
+        self._place_starts[self._pair_count] = stored + len(places)
+        self.left[pairs], self.right[pairs] = keys[firsts] >> 32, keys[firsts] & 0xFFFFFFFF
+        self._counts[pairs] = np.add.reduceat(self._weights[places], firsts)
+        self._recount_doubles(pairs)
+        for side in (self.left, self.right):
+            for symbol, pair in zip(side[pairs].tolist(), pairs.tolist(), strict=True):
+                self._pairs_with[symbol].append(pair)
+        return pairs
+
+    def _joinable_places(self, pair: int) -> Ints:
+        """Where the pair starts. In a run such as "aaa", every second place, from the left."""
+        places = self._places[self._place_starts[pair] : self._place_starts[pair + 1]]
+        places = places[self._pair_at[places] == pair]
+        if self.left[pair] != self.right[pair]:
+            return places
+        ranks = np.arange(len(places))
+        run_starts = ranks.copy()
+        run_starts[1:][self._next[places[:-1]] == places[1:]] = 0
+        return places[(ranks - np.maximum.accumulate(run_starts)) % 2 == 0]
+
+    def _recount_doubles(self, pairs: Ints) -> None:
+        for pair in set(pairs[self.left[pairs] == self.right[pairs]].tolist()):
+            self._counts[pair] = self._weights[self._joinable_places(pair)].sum()
+
+    def _gains(self, pairs: Ints) -> NDArray[np.float64]:
+        """Zero for a pair that no longer occurs."""
+        counts, lefts, rights = self._counts[pairs], self.left[pairs], self.right[pairs]
+        left_totals = self._totals[lefts]
+        right_totals = self._totals[rights] - counts * (lefts == rights)
+        return (
+            _x_ln_x(counts)
+            + (_x_ln_x(left_totals - counts) - _x_ln_x(left_totals))
+            + (_x_ln_x(right_totals - counts) - _x_ln_x(right_totals))
+            - (_x_ln_x(self._tokens - counts) - _x_ln_x(self._tokens))
+        )
+
+    def _raise_bounds(self, pairs: Ints) -> None:
+        pairs = pairs[self._counts[pairs] > 0]
+        np.maximum.at(self._bounds, pairs // _BLOCK, self._gains(pairs))
+
+    def _recomputed(self, blocks: Ints) -> tuple[Ints, NDArray[np.float64]]:
+        pairs = blocks[:, None] * _BLOCK + np.arange(_BLOCK)
+        gains = self._gains(pairs)
+        self._bounds[blocks] = gains.max(axis=1)
+        return pairs, gains
+
+
+def _distinct(*arrays: Ints) -> Ints:
+    values = np.sort(np.concatenate(arrays))
+    return values[np.append(True, values[1:] != values[:-1])]

@@ -64,7 +64,7 @@ def as_arrays(
 
 
 def choose_alphabet(counts: WordCounts, coverage: float, mark: str = "") -> list[str]:
-    """The commonest characters that make up `coverage` of the text, sorted; `mark` comes free."""
+    """The commonest characters that make up `coverage` of the text, any ASCII seen, and `mark`."""
     codes, lengths, weights = as_arrays(counts)
     frequencies = np.bincount(codes, np.repeat(weights, lengths), ord(mark or "\0") + 1)
     if mark:
@@ -72,6 +72,8 @@ def choose_alphabet(counts: WordCounts, coverage: float, mark: str = "") -> list
     seen = np.flatnonzero(frequencies)
     rarest_first = seen[np.argsort(-frequencies[seen], kind="stable")][::-1]
     is_kept = np.cumsum(frequencies[rarest_first]) > (1 - coverage) * frequencies.sum()
+    # A sign such as @ is rare in an encyclopedia and common in the tweets of a task.
+    is_kept |= rarest_first < 128
     return sorted([*map(chr, rarest_first[is_kept].tolist()), *mark])
 
 
