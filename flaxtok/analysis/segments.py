@@ -1,0 +1,58 @@
+"""Where a tokenizer cuts a text, in characters of the original."""
+
+import dataclasses
+
+from flaxtok.config import Tree
+from flaxtok.tokenizer.tokenizer import Encoded, Tokenizer
+
+
+@dataclasses.dataclass
+class Chunk:
+    """The span of one token, or of several that share a character, as byte pieces can."""
+
+    start: int
+    end: int
+    ids: list[int]
+    word_start: bool
+
+
+def chunks(encoded: Encoded) -> list[Chunk]:
+    """The text's chunks, in order. A token that stands only for a space is in none."""
+    found: list[Chunk] = []
+    word_start = False
+    for token, starts_word, (start, end) in zip(
+        encoded.ids.tolist(), encoded.word_starts.tolist(), encoded.spans.tolist(), strict=True
+    ):
+        word_start = word_start or bool(starts_word)
+        if start == end:
+            continue
+        if found and start < found[-1].end:
+            found[-1].end = max(found[-1].end, end)
+            found[-1].ids.append(token)
+        else:
+            found.append(Chunk(start, end, [token], word_start))
+        word_start = False
+    return found
+
+
+def segmentation(tokenizer: Tokenizer, text: str) -> Tree:
+    """`pieces` are vocabulary entries, and `chunks` are the stretches of `text` that they cover."""
+    encoded = tokenizer.encode([text])[0]
+    ids = encoded.ids.tolist()
+    return {
+        "tokens": len(ids),
+        "unknown": ids.count(tokenizer.unk_id),
+        "ids": ids,
+        "pieces": tokenizer.pieces(ids),
+        "chunks": [
+            {
+                "text": text[chunk.start : chunk.end],
+                "start": chunk.start,
+                "end": chunk.end,
+                "tokens": len(chunk.ids),
+                "word_start": chunk.word_start,
+                "unknown": tokenizer.unk_id in chunk.ids,
+            }
+            for chunk in chunks(encoded)
+        ],
+    }

@@ -1,0 +1,158 @@
+"""What a tokenizer makes of a text: its length, its unknowns and its use of the vocabulary."""
+
+import collections
+import time
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flaxtok import artifacts
+from flaxtok.analysis.entries import Entry, entries
+from flaxtok.config import Tree
+from flaxtok.progress import progress_bar
+from flaxtok.tokenizer.tokenizer import Tokenizer
+
+# The order that Zouhar et al. (2023) found to predict downstream quality best.
+_RENYI_ORDER = 2.5
+_CAUSES_SHOWN = 10
+_CURVE_POINTS = 200
+_LINES_AT_ONCE = 4096
+
+
+def token_statistics(tokenizer: Tokenizer, lines_by_file: Mapping[str, Sequence[str]]) -> Tree:
+    """Figures for all the text, and the same under `by_file`.
+
+    Words, characters and bytes are those of the text as given, so no tokenizer can change them.
+    """
+    vocabulary = entries(tokenizer)
+    alphabet = {character for entry in vocabulary for character in entry.text}
+    tallies = {name: _Tally(tokenizer) for name in lines_by_file}
+    total, seconds = _Tally(tokenizer), 0.0
+    with progress_bar("Counting tokens", sum(map(len, lines_by_file.values()))) as bar:
+        for name, lines in lines_by_file.items():
+            for start in range(0, len(lines), _LINES_AT_ONCE):
+                some = lines[start : start + _LINES_AT_ONCE]
+                started = time.perf_counter()
+                flat = tokenizer.encode_flat(some)
+                seconds += time.perf_counter() - started
+                owners = np.repeat(np.arange(len(some)), flat.lengths)[flat.ids == tokenizer.unk_id]
+                causes = _causes(tokenizer, [some[line] for line in np.unique(owners)], alphabet)
+                counts_V = np.bincount(flat.ids, minlength=tokenizer.vocab_size)
+                sizes = _sizes(some)
+                for tally in (tallies[name], total):
+                    tally.add(sizes, counts_V, causes)
+                bar.advance(len(some))
+    forms = collections.Counter(entry.text for entry in vocabulary)
+    return {
+        "vocab_size": tokenizer.vocab_size,
+        "both_forms": sum(count > 1 for count in forms.values()),
+        **total.figures(vocabulary),
+        "encode_seconds": seconds,
+        "frequency_curve": _curve(total.counts_V[[entry.id for entry in vocabulary]]),
+        "by_file": {name: tally.figures(vocabulary) for name, tally in tallies.items()},
+    }
+
+
+def vocabulary_overlap(tokenizers: Mapping[str, Tokenizer]) -> Tree:
+    """For each pair, the strings in both vocabularies over those in either, with marks removed."""
+    texts = {name: {entry.text for entry in entries(each)} for name, each in tokenizers.items()}
+    return {
+        name: {other: len(own & theirs) / len(own | theirs) for other, theirs in texts.items()}
+        for name, own in texts.items()
+    }
+
+
+def training_seconds(source: str | Path) -> float | None:
+    """How long a tokenizer took to train, where `source` is the folder it was trained into."""
+    manifest = artifacts.peek(Path(source))
+    if manifest is None or manifest.recipe.kind != "tokenizer":
+        return None
+    return manifest.seconds
+
+
+def renyi_efficiency(counts_V: NDArray[np.int64]) -> float | None:
+    """The Rényi entropy of the entries' frequencies, over that of using all of them equally."""
+    if not counts_V.any() or len(counts_V) < 2:
+        return None
+    shares_V = counts_V / counts_V.sum()
+    entropy = np.log((shares_V**_RENYI_ORDER).sum()) / (1 - _RENYI_ORDER)
+    return float(entropy / np.log(len(counts_V)))
+
+
+class _Tally:
+    def __init__(self, tokenizer: Tokenizer):
+        self.counts_V = np.zeros(tokenizer.vocab_size, np.int64)
+        self._unk_id = tokenizer.unk_id
+        self._sizes = collections.Counter(_sizes([]))
+        self._causes: collections.Counter[str] = collections.Counter()
+
+    def add(
+        self, sizes: dict[str, int], counts_V: NDArray[np.int64], causes: Mapping[str, int]
+    ) -> None:
+        self.counts_V += counts_V
+        self._sizes.update(sizes)
+        self._causes.update(causes)
+
+    def figures(self, vocabulary: list[Entry]) -> Tree:
+        tokens = int(self.counts_V.sum())
+        used_V = self.counts_V[[entry.id for entry in vocabulary]]
+        return {
+            **self._sizes,
+            "tokens": tokens,
+            "tokens_per_word": _ratio(tokens, self._sizes["words"]),
+            "tokens_per_line": _ratio(tokens, self._sizes["lines"]),
+            "bytes_per_token": _ratio(self._sizes["bytes"], tokens),
+            "unknown_rate": _ratio(int(self.counts_V[self._unk_id]), tokens),
+            "unknown_causes": [
+                {"character": character, "name": _name(character), "count": count}
+                for character, count in self._causes.most_common(_CAUSES_SHOWN)
+            ],
+            "vocabulary_use": _ratio(int(np.count_nonzero(used_V)), len(used_V)),
+            "renyi_efficiency": renyi_efficiency(used_V),
+        }
+
+
+def _sizes(lines: Sequence[str]) -> dict[str, int]:
+    return {
+        "lines": sum(bool(line.strip()) for line in lines),
+        "words": sum(len(line.split()) for line in lines),
+        "characters": sum(map(len, lines)),
+        "bytes": sum(len(line.encode()) for line in lines),
+    }
+
+
+def _causes(tokenizer: Tokenizer, lines: list[str], alphabet: set[str]) -> dict[str, int]:
+    """How many unknown tokens hold each character that no entry has; "" for those with none."""
+    unknown = collections.Counter(
+        line[start:end]
+        for line, encoded in zip(lines, tokenizer.encode(lines), strict=True)
+        for start, end in encoded.spans[encoded.ids == tokenizer.unk_id].tolist()
+    )
+    causes: collections.Counter[str] = collections.Counter()
+    for text, count in unknown.items():
+        missing = set("".join(tokenizer.normalize(text).split())) - alphabet
+        causes.update(dict.fromkeys(sorted(missing) or [""], count))
+    return causes
+
+
+def _name(character: str) -> str:
+    if not character:
+        return "a word that no entries spell"
+    return f"U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
+
+
+def _curve(counts_V: NDArray[np.int64]) -> dict[str, list[int]]:
+    """Frequency by rank, at enough ranks to draw on a logarithmic or a linear axis."""
+    ordered = np.sort(counts_V[counts_V > 0])[::-1]
+    if not len(ordered):
+        return {"rank": [], "count": []}
+    spacings = (space(1, len(ordered), _CURVE_POINTS // 2) for space in (np.geomspace, np.linspace))
+    ranks = np.unique(np.concatenate(list(spacings)).round().astype(int))
+    return {"rank": ranks.tolist(), "count": ordered[ranks - 1].tolist()}
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
