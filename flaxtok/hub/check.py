@@ -39,7 +39,7 @@ def check_export(model: Model, folder: Path) -> Tree:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         _check_ids(model, tokenizer, folder)
         difference = None
-        if importlib.util.find_spec("torch") and model.parameter_count <= _MOST_PARAMETERS_RUN:
+        if _has_torch() and model.parameter_count <= _MOST_PARAMETERS_RUN:
             difference = output_difference(model, folder)
             if not difference <= _LOGIT_TOLERANCE:
                 raise _failure(folder, f"PyTorch's outputs differ by {difference:.2g}")
@@ -52,9 +52,8 @@ def output_difference(model: Model, folder: Path) -> float:
     import torch
     import transformers
 
-    from flaxtok.model.config import Head
-    from flaxtok.model.initial import with_head
     from flaxtok.train.predictor import Predictor
+    from flaxtok.train.sharding import make_mesh
 
     has_bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.disable_progress_bar()
@@ -74,16 +73,19 @@ def output_difference(model: Model, folder: Path) -> float:
         "types_BT": types_BT,
     }
     batch = {name: array.astype(np.int32) for name, array in arrays.items()}
-    head = model.head or Head("masked_lm")
-    weights = model.weights if model.head else with_head(model.weights, model.shape, head, 0)
-    if head.kind in ("classify", "regress"):
+    kind = model.head.kind if model.head else None
+    if kind in ("classify", "regress"):
         batch["picks_BP"] = np.zeros((len(ids_BT), 1), np.int32)
     # Accelerators multiply float32 at lower precision unless told otherwise.
     with jax.default_matmul_precision("highest"):
-        predictor = Predictor(model.shape, head, weights)
-        ours = predictor.logits(batch) if model.head else predictor.hidden(batch)
-    expected = torch.stack(outputs[:2], dim=-1) if head.kind == "span" else outputs[0]
+        one_device = make_mesh(1, jax.local_devices()[:1])
+        ours = Predictor(model.shape, model.head, model.weights, mesh=one_device).logits(batch)
+    expected = torch.stack(outputs[:2], dim=-1) if kind == "span" else outputs[0]
     return float(np.abs(ours.reshape(expected.shape) - expected.numpy()).max())
+
+
+def _has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None
 
 
 def _check_weights(model: Model, folder: Path) -> None:
@@ -120,7 +122,8 @@ def _check_ids(model: Model, theirs: Any, folder: Path) -> None:
         if pair.get("token_type_ids") != [0] * len(first) + [1] * len(second):
             raise _failure(folder, "AutoTokenizer does not mark the second text of a pair")
     limit = model.shape.max_length
-    if len(theirs("1 " * (limit + 1), truncation=True)["input_ids"]) != limit:
+    long_ids = theirs(" ".join(AWKWARD_TEXTS[:2] * limit), truncation=True)["input_ids"]
+    if theirs.model_max_length != limit or len(long_ids) > limit:
         raise _failure(folder, f"AutoTokenizer does not cut long text at {limit} tokens")
 
 

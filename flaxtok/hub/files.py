@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from flaxtok.errors import UserError, missing_file
 from flaxtok.hub.names import plain_name
+from flaxtok.hub.quiet import quiet_libraries
 from flaxtok.progress import progress_bar
 
 CONFIG = "config.json"
@@ -31,7 +32,7 @@ class ModelFiles:
         folder = Path(self.source)
         if folder.is_file():
             raise UserError(f"{folder} is a file. A model is a folder, such as {folder.parent}.")
-        if not folder.exists() and not self._may_be_on_hub():
+        if not folder.exists() and not _HUB_NAME.fullmatch(self.source):
             raise missing_file(folder)
         if path := self._find(CONFIG):
             return _read_json(path)
@@ -51,7 +52,7 @@ class ModelFiles:
             )
             return [self._shard(name) for name in shards]
         raise UserError(
-            f"{self.source}: could not get {WEIGHTS}. flaxtok never opens pytorch_model.bin, as a "
+            f"{self.source}: found no {WEIGHTS}. flaxtok never opens pytorch_model.bin, as a "
             "pickle can run code. If you trust the model, convert it: load it with transformers "
             "and PyTorch, then call save_pretrained(FOLDER) on the model and its tokenizer."
         )
@@ -84,9 +85,6 @@ class ModelFiles:
             raise UserError(f"{self.source}: {_SHARD_INDEX} lists {name}, which is not beside it.")
         return path
 
-    def _may_be_on_hub(self) -> bool:
-        return bool(_HUB_NAME.fullmatch(self.source))
-
     def _find(self, name: str) -> Path | None:
         if Path(self.source).is_dir():
             path = Path(self.source, name)
@@ -95,16 +93,27 @@ class ModelFiles:
 
 
 def _download(repository: str, name: str) -> Path | None:
+    """None where the hub answers that it has no such file for us."""
     import huggingface_hub
     from huggingface_hub import errors
-
-    from flaxtok.hub.quiet import quiet_libraries
 
     try:
         with quiet_libraries(), progress_bar(f"Fetching {name} of {repository}"):
             return Path(huggingface_hub.hf_hub_download(repository, name))
-    except (errors.HTTPError, errors.EntryNotFoundError, errors.HFValidationError):
+    except errors.HFValidationError:
         return None
+    except (errors.HTTPError, errors.EntryNotFoundError) as error:
+        if name == CONFIG or http_status(error) in (401, 403, 404):
+            return None
+        raise UserError(
+            f"{repository}: {name} could not be downloaded. Check the network, and try again."
+        ) from None
+
+
+def http_status(error: BaseException) -> int | None:
+    """The status that the hub answered with, if that is what caused this error."""
+    response = getattr(error, "response", getattr(error.__cause__, "response", None))
+    return None if response is None else response.status_code
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from flaxtok.hub.files import ModelFiles
 from flaxtok.hub.model import Model
 from flaxtok.hub.names import other_layout, plain_name, torch_name
 from flaxtok.model.config import BertShape, Head, Weights
-from flaxtok.model.initial import weight_shapes
 from flaxtok.tokenizer.tokenizer import Tokenizer
 
 # A checkpoint may hold either name of a tied pair, or both.
@@ -79,15 +78,17 @@ def source_manifest(source: str | Path, step: int | None = None) -> artifacts.Ma
 
 def read_network(files: ModelFiles) -> tuple[BertShape, Head | None, Weights]:
     """Every array that the config calls for is read from the files; none is made up."""
+    from flaxtok.model.bert import weight_shapes
+
     config = files.config()
     shape = read_shape(config, files.source)
     arrays = files.arrays()
     head = read_head(config, arrays, files.source)
     if head and head.kind == "masked_lm":
         _merge_tied(arrays, files.source)
-    wanted = weight_shapes(shape, head or Head("masked_lm"))
-    if head is None:
-        wanted = {path: size for path, size in wanted.items() if not path.startswith("masked_lm.")}
+    if shape.layers > len(arrays):
+        raise _disagreement(files, f"{len(arrays)} arrays cannot make {shape.layers} layers")
+    wanted = weight_shapes(shape, head)
     if "pooler.dense.weight" in arrays and (head is None or head.kind == "masked_lm"):
         wanted |= {"pooler.kernel": (shape.width, shape.width), "pooler.bias": (shape.width,)}
     weights = {}

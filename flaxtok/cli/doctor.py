@@ -1,0 +1,22 @@
+"""`flaxtok doctor`."""
+
+from pathlib import Path
+
+from flaxtok.cli.common import Json, print_result
+from flaxtok.errors import FlaxtokError
+
+
+def doctor(as_json: Json = False) -> None:
+    """Show the devices, attention routes, free disk and library versions."""
+    from flaxtok.diagnostics.doctor import examine
+    from flaxtok.progress import warn
+
+    report = examine(Path.cwd())
+    warnings, problems = report["warnings"], report["problems"]
+    if not as_json:
+        del report["warnings"], report["problems"]
+    print_result(report, as_json)
+    for warning in warnings:
+        warn(warning)
+    if problems:
+        raise FlaxtokError(" ".join(problems))

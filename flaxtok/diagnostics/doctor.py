@@ -1,0 +1,110 @@
+"""What this machine offers flaxtok, and what is wrong with it."""
+
+import importlib.metadata
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from flaxtok import __version__
+from flaxtok.config import Tree
+from flaxtok.errors import UserError
+from flaxtok.train.config import HardwareConfig
+
+_LIBRARIES = (
+    "jax",
+    "jaxlib",
+    "flax",
+    "optax",
+    "orbax-checkpoint",
+    "tokenizers",
+    "sentencepiece",
+    "transformers",
+    "huggingface_hub",
+    "datasets",
+    "numpy",
+)
+_OPTIONAL_LIBRARIES = ("jax-cuda13-plugin", "libtpu", "tensorflow-datasets", "torch")
+_GIGABYTE = 1e9
+_LOW_DISK_GIGABYTES = 5
+
+
+def examine(folder: Path) -> Tree:
+    """`problems` stop flaxtok from working; `warnings` do not. Free disk is that of `folder`."""
+    versions = {"flaxtok": __version__, "python": platform.python_version()}
+    installed = {name: _version(name) for name in _LIBRARIES + _OPTIONAL_LIBRARIES}
+    free_gigabytes = round(shutil.disk_usage(folder).free / _GIGABYTE, 1)
+    problems = [f"{name} is not installed." for name in _LIBRARIES if not installed[name]]
+    devices: Tree = {}
+    attention: Tree = {}
+    try:
+        devices, attention = _devices(), _attention()
+    except Exception as error:  # A broken JAX, Flax or driver fails in many ways.
+        cause = str(error).strip().partition("\n")[0]
+        problems.append(f"JAX cannot run the model here. {type(error).__name__}: {cause}")
+    warnings = []
+    if devices.get("platform") == "cpu" and shutil.which("nvidia-smi"):
+        chosen = os.environ.get("JAX_PLATFORMS")
+        remedy = "Unset JAX_PLATFORMS" if chosen else "Run `pip install '.[cuda]'` in the clone"
+        warnings.append(f"This machine has an NVIDIA driver, but JAX uses the CPU. {remedy}.")
+    if free_gigabytes < _LOW_DISK_GIGABYTES:
+        warnings.append(f"Only {free_gigabytes} GB is free. Checkpoints may fill the disk.")
+    return {
+        "devices": devices,
+        "attention": attention,
+        "free_disk_gb": free_gigabytes,
+        "versions": versions | {name: found for name, found in installed.items() if found},
+        "warnings": warnings,
+        "problems": problems,
+    }
+
+
+def _version(name: str) -> str | None:
+    try:
+        return importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _devices() -> Tree:
+    import jax
+
+    device = jax.local_devices()[0]
+    memory = (device.memory_stats() or {}).get("bytes_limit")
+    return {
+        "platform": device.platform,
+        "kind": device.device_kind,
+        "count": jax.local_device_count(),
+        "memory_gb": round(memory / _GIGABYTE, 1) if memory else None,
+    }
+
+
+def _attention() -> Tree:
+    """The route in use by default, and each route's result on a tiny packed batch."""
+    import jax
+    import numpy as np
+
+    import flaxtok.train.predictor  # noqa: F401  (fails where Flax does not fit this JAX)
+    from flaxtok.model.attention import attend, check_route
+    from flaxtok.model.execution import Execution
+
+    operands = np.random.default_rng(0).standard_normal((3, 1, 128, 2, 64), np.float32)
+    segments_BT = np.repeat(np.array([[1, 2]], np.int32), 64, axis=1)
+
+    def outputs(execution: Execution) -> jax.Array:
+        jitted = jax.jit(attend, static_argnums=5)
+        return jitted(*operands, segments_BT, segments_BT, execution, None)
+
+    expected = outputs(Execution("float32", attention="xla"))
+    routes = {}
+    for route in ("xla", "cudnn", "splash"):
+        execution = Execution("bfloat16", attention=route)
+        try:
+            check_route(execution, jax.default_backend())
+            agrees = np.allclose(outputs(execution), expected, atol=0.05)
+            routes[route] = "works" if agrees else "gives wrong results"
+        except UserError:
+            routes[route] = "not for this device"
+        except Exception as error:  # A kernel that fails leaves the other routes usable.
+            routes[route] = "fails: " + str(error).strip().partition("\n")[0]
+    return {"route": HardwareConfig().attention, **routes}

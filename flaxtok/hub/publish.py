@@ -1,0 +1,101 @@
+"""Uploads a checked export to the Hugging Face hub."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import errors
+
+from flaxtok import __version__, artifacts
+from flaxtok.errors import FlaxtokError, UserError
+from flaxtok.hub.card import CARD, NAME_PLACEHOLDER
+from flaxtok.hub.files import http_status
+from flaxtok.hub.quiet import quiet_libraries
+from flaxtok.progress import progress_bar
+
+_LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."
+
+
+class Destination:
+    """A model repository. Making one checks the name and the login, and writes nothing."""
+
+    def __init__(self, repository: str, *, public: bool = False):
+        try:
+            huggingface_hub.utils.validate_repo_id(repository)
+        except errors.HFValidationError:
+            raise UserError(
+                f"'{repository}' is not a repository name. Write OWNER/NAME, in Latin letters, "
+                "digits, '-', '_' and '.'."
+            ) from None
+        token = huggingface_hub.get_token()
+        if not token:
+            raise UserError(f"No Hugging Face token was found. {_LOG_IN}")
+        self._api = huggingface_hub.HfApi(token=token)
+        self.repository, self.public = repository, public
+        with self._explained():
+            user = self._api.whoami()["name"]
+            self.repository = repository if "/" in repository else f"{user}/{repository}"
+            with contextlib.suppress(errors.RepositoryNotFoundError):
+                self._require_visibility()
+
+    def push(self, folder: Path) -> str:
+        """Upload an export as one commit, which happens wholly or not at all. Returns its URL."""
+        files = _checked_files(folder)
+        if (folder / CARD).is_file():
+            card = (folder / CARD).read_bytes()
+            files[CARD] = card.replace(NAME_PLACEHOLDER.encode(), self.repository.encode())
+        with self._explained(), progress_bar(f"Uploading to {self.repository}"):
+            url = self._api.create_repo(self.repository, private=not self.public, exist_ok=True)
+            self._require_visibility()
+            self._api.create_commit(
+                self.repository,
+                [huggingface_hub.CommitOperationAdd(name, data) for name, data in files.items()],
+                commit_message=f"Upload with flaxtok {__version__}",
+            )
+        return str(url)
+
+    def _require_visibility(self) -> None:
+        """An existing repository keeps its visibility, whatever `create_repo` is told."""
+        is_public = not self._api.model_info(self.repository).private
+        if is_public and not self.public:
+            raise UserError(
+                f"{self.repository} exists and is public. Add --public to upload there, or "
+                "choose another name."
+            )
+        if self.public and not is_public:
+            raise UserError(
+                f"{self.repository} exists and is private. Leave out --public, or make it public "
+                "in its settings on the hub."
+            )
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Never quotes the client's errors: they can hold the token or a signed address."""
+        try:
+            with quiet_libraries():
+                yield
+        except (errors.HTTPError, ConnectionError, RuntimeError, ValueError) as error:
+            status = http_status(error)
+            if status == 401:
+                raise UserError(f"The hub does not accept your token. {_LOG_IN}") from None
+            if status in (402, 403, 404):
+                raise UserError(
+                    f"The hub refused to write to {self.repository} (HTTP {status}). Check that "
+                    "your token may write to that owner's models, and that it has storage left."
+                ) from None
+            cause = f"HTTP {status}" if status else type(error.__cause__ or error).__name__
+            raise FlaxtokError(
+                f"The upload to {self.repository} did not finish ({cause}). Check the network "
+                "and run the same command again: the hub never holds half a model."
+            ) from None
+
+
+def _checked_files(folder: Path) -> dict[str, Path | bytes]:
+    """The files that passed the export's check. Anything else in the folder stays at home."""
+    digests = artifacts.read(folder, "export").summary["files"]
+    for name, digest in digests.items():
+        path = folder / name
+        if not path.is_file() or artifacts.file_digest(path) != digest:
+            raise UserError(f"{path} changed after it was checked. Export into a new folder.")
+    return {name: folder / name for name in digests}
