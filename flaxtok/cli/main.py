@@ -12,6 +12,7 @@ from flaxtok.cli.analyze import app as analyze
 from flaxtok.cli.doctor import doctor
 from flaxtok.cli.export import export
 from flaxtok.cli.finetune import evaluate, finetune, predict
+from flaxtok.cli.tokenizer import tokenizer
 from flaxtok.errors import FlaxtokError, UserError
 
 app = typer.Typer(
@@ -39,6 +40,7 @@ def _options(
 
 
 # Commands
+app.add_typer(tokenizer, name="tokenizer")
 app.add_typer(data.app, name="data")
 app.command()(pack.pack)
 app.command()(finetune)

@@ -44,6 +44,13 @@ def read_pipeline(source: str | Path) -> tuple[Pipeline, Roles]:
     return pipeline, usual | roles
 
 
+def holds_model(source: str | Path) -> bool:
+    """Whether there are weights beside the tokenizer. A hub name is taken to be a model."""
+    path = Path(source).expanduser()
+    weights = ("checkpoints", "*.safetensors", "model/*.safetensors", "pytorch_model*.bin")
+    return not path.exists() or any(any(path.glob(pattern)) for pattern in weights)
+
+
 def _tokenizer_folder(folder: Path) -> Path:
     manifest = artifacts.peek(folder)
     if manifest and manifest.recipe.kind == "tokenizer":

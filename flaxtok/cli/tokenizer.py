@@ -1,0 +1,135 @@
+"""`flaxtok tokenizer`."""
+
+from typing import Annotated
+
+import typer
+
+from flaxtok.cli.common import (
+    ConfigFile,
+    Json,
+    Out,
+    Overrides,
+    print_json,
+    print_result,
+    print_table,
+    settings,
+)
+
+tokenizer = typer.Typer(help="Train, convert and try out tokenizers.", no_args_is_help=True)
+
+
+@tokenizer.command()
+def train(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...", help="Files, folders, quoted globs, catalog corpora, hf: or tfds:."
+        ),
+    ],
+    out: Out,
+    algorithm: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="wordpiece (the default), wordpiece-likelihood, unigram, sentencepiece-bpe, "
+            "byte-bpe, bpe, word or char.",
+        ),
+    ] = None,
+    vocab_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Entries, special ones too. [default: 8192]")
+    ] = None,
+    no_prefix: Annotated[
+        bool, typer.Option("--no-prefix", help="WordPiece without ## entries.")
+    ] = False,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Train a tokenizer, and check it on held-out text."""
+    from flaxtok.sources.corpus import Corpus
+    from flaxtok.tokenizer.training import train_tokenizer
+
+    flags = {
+        "corpus.files": files,
+        "tokenizer.algorithm": algorithm,
+        "tokenizer.vocab_size": vocab_size,
+        "tokenizer.prefix": False if no_prefix else None,
+    }
+    chosen = settings(overrides, config, flags)
+    summary = train_tokenizer(
+        Corpus(chosen.corpus), chosen.tokenizer, chosen.normalize, out
+    ).summary
+    if not as_json:
+        causes = [f"{c['character']!r} ({c['count']:,})" for c in summary["unknown_characters"]]
+        summary = {key: value for key, value in summary.items() if key != "warnings"}
+        summary["unknown_characters"] = causes
+    print_result(summary, as_json)
+
+
+@tokenizer.command("prefix-free")
+def prefix_free(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="A WordPiece tokenizer or a model: folder or hub name."
+        ),
+    ],
+    out: Out,
+    tokenizer_only: Annotated[
+        bool, typer.Option("--tokenizer-only", help="Leave a model's weights alone.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Drop the ## entries of a tokenizer, and of a model their embedding and bias rows too."""
+    from flaxtok.tokenizer.config import TokenizerConfig
+    from flaxtok.tokenizer.loading import holds_model
+    from flaxtok.tokenizer.prefix_free import without_prefix
+    from flaxtok.tokenizer.tokenizer import Tokenizer
+    from flaxtok.tokenizer.training import train_tokenizer
+
+    before = Tokenizer.load(source)
+    after, _ = without_prefix(before)
+    with_weights = not tokenizer_only and holds_model(source)
+    if with_weights:
+        from flaxtok.hub.shrink import export_prefix_free
+
+        export_prefix_free(source, out)
+    else:
+        train_tokenizer(None, TokenizerConfig(source=source, prefix=False), (), out)
+    result = {
+        "written": "model" if with_weights else "tokenizer",
+        "vocab_size": after.vocab_size,
+        "dropped_entries": before.vocab_size - after.vocab_size,
+    }
+    print_result(result, as_json)
+
+
+@tokenizer.command()
+def show(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="TOKENIZER...", help="Tokenizers or models: folders or hub names."),
+    ],
+    text: Annotated[str, typer.Option("--text", metavar="TEXT", help="The text to split.")],
+    as_json: Json = False,
+) -> None:
+    """Show how each tokenizer splits one text."""
+    from flaxtok.analysis.segments import segmentation
+    from flaxtok.errors import UserError
+    from flaxtok.tokenizer.tokenizer import Tokenizer
+
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise UserError("--text is not UTF-8 text. Check the terminal's encoding.") from None
+    results = {source: segmentation(Tokenizer.load(source), text) for source in sources}
+    if as_json:
+        print_json(results)
+        return
+    print_table(
+        ("tokenizer", "tokens", "unknown", "pieces"),
+        (
+            (source, result["tokens"], result["unknown"], " ".join(result["pieces"]))
+            for source, result in results.items()
+        ),
+    )
