@@ -1,0 +1,119 @@
+"""The report's plots, each small enough to read on a phone or in one column of a paper."""
+
+import tempfile
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flaxtok.analysis import plotting
+from flaxtok.study.report.document import Picture
+from flaxtok.study.statistics.intervals import Interval
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Curve = tuple[Sequence[float], Sequence[float]]
+
+_WIDTH, _HEIGHT = 4.6, 3.0
+_LABEL_WIDTH = 24
+_MOST_IN_LEGEND = 3 * len(plotting.COLOURS)
+_MARKERS = "os^"
+_DETECTED, _UNDETECTED = plotting.COLOURS[0], "#7b8591"
+
+
+def intervals(name: str, caption: str, axis: str, gaps: Sequence[tuple[str, Interval]]) -> Picture:
+    labels = [textwrap.fill(label, _LABEL_WIDTH, max_lines=3, placeholder="…") for label, _ in gaps]
+    row_height = 0.16 + 0.13 * max(label.count("\n") + 1 for label in labels)
+    with plotting.figure(_WIDTH, 0.7 + row_height * len(gaps)) as figure:
+        axes = figure.subplots()
+        axes.axvline(0, color="black", linewidth=0.8)
+        rows = range(len(gaps))
+        colours = [_DETECTED if gap.excludes_zero else _UNDETECTED for _, gap in gaps]
+        values, lows, highs = zip(*((g.value, g.low, g.high) for _, g in gaps), strict=True)
+        axes.hlines(rows, lows, highs, colors=colours, linewidth=2)
+        faces = [colour if colour == _DETECTED else "white" for colour in colours]
+        axes.scatter(values, rows, c=faces, edgecolors=colours, linewidths=1.5, zorder=3)
+        axes.set_yticks(rows, labels)
+        axes.set(ylim=(len(gaps) - 0.5, -0.5), xlabel=axis)
+        axes.tick_params(left=False)
+        axes.spines["left"].set_visible(False)
+        axes.grid(visible=False, axis="y")
+        return _picture(name, caption, figure)
+
+
+def curves(name: str, caption: str, axis: str, by_arm: Mapping[str, Sequence[Curve]]) -> Picture:
+    """One line for each seed. An arm without curves keeps its colour unused."""
+    with plotting.figure(_WIDTH, _HEIGHT + _legend_height(by_arm)) as figure:
+        axes = figure.subplots()
+        handles = {}
+        for place, (arm, seeds) in enumerate(by_arm.items()):
+            colour, variant = _look(place)
+            for steps, values in seeds:
+                [handles[arm]] = axes.plot(
+                    steps,
+                    values,
+                    color=colour,
+                    linestyle=("-", "--", ":")[variant],
+                    linewidth=1.1,
+                    marker="." if len(steps) < 3 else "",
+                )
+        axes.locator_params(axis="x", nbins=5, integer=True)
+        axes.xaxis.set_major_formatter("{x:,.10g}")
+        return _finished(name, caption, figure, axes, ("Step", axis), handles)
+
+
+def scatter(
+    name: str,
+    caption: str,
+    axis_names: tuple[str, str],
+    points: Mapping[str, tuple[float | None, float | None]],
+) -> Picture:
+    with plotting.figure(_WIDTH, _HEIGHT + _legend_height(points)) as figure:
+        axes = figure.subplots()
+        handles = {}
+        for place, (arm, (x, y)) in enumerate(points.items()):
+            if x is not None and y is not None:
+                colour, variant = _look(place)
+                [handles[arm]] = axes.plot(x, y, _MARKERS[variant], color=colour, markersize=7)
+        axes.margins(0.15)
+        axes.locator_params(nbins=5)
+        axes.ticklabel_format(useOffset=False)
+        return _finished(name, caption, figure, axes, axis_names, handles)
+
+
+def _look(place: int) -> tuple[str, int]:
+    variant, colour = divmod(place, len(plotting.COLOURS))
+    return plotting.COLOURS[colour], variant % len(_MARKERS)
+
+
+def _legend_height(arms: Mapping[str, object]) -> float:
+    return 0.1 * len(arms) if len(arms) <= _MOST_IN_LEGEND else 0
+
+
+def _finished(
+    name: str,
+    caption: str,
+    figure: "Figure",
+    axes: "Axes",
+    axis_names: tuple[str, str],
+    handles: dict,
+) -> Picture:
+    axes.set(xlabel=axis_names[0], ylabel=axis_names[1])
+    if len(handles) <= _MOST_IN_LEGEND:
+        labels = [textwrap.fill(arm, _LABEL_WIDTH, max_lines=3, placeholder="…") for arm in handles]
+        figure.legend(handles.values(), labels, loc="outside lower center", ncols=2)
+    else:
+        caption += " There are too many arms for a legend."
+    return _picture(name, caption, figure)
+
+
+def _picture(name: str, caption: str, figure: "Figure") -> Picture:
+    svg = plotting.svg_text(figure)
+    # The first drawing settled the layout, which is most of the work.
+    figure.set_layout_engine("none")
+    with tempfile.TemporaryDirectory() as folder:
+        pdf = Path(folder, "figure.pdf")
+        plotting.save_figure(figure, pdf)
+        return Picture(name, caption, svg.encode(), pdf.read_bytes())

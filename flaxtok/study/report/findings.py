@@ -1,0 +1,112 @@
+"""A run's outcome with its statistics and manifests: all that the sections draw on."""
+
+import collections
+import dataclasses
+import functools
+import statistics
+from pathlib import Path
+
+from flaxtok import artifacts
+from flaxtok.config import Tree
+from flaxtok.study.outcome import ArmOutcome, Cell, Outcome
+from flaxtok.study.report.document import MISSING, Entry, number
+from flaxtok.study.results import ordered_cells
+from flaxtok.study.statistics.evidence import gather
+from flaxtok.study.statistics.verdict import judge
+from flaxtok.tokenizer.tokenizer import Tokenizer
+
+# Something for each kind of normalization to change.
+_PROBE = "Café Ａ1 أإآٱ سُؤَال رئيس عـلى مدرسة کی ١٢۳ ﷲ a\u200db\u200fc"
+_METRIC_NAMES = {
+    "f1": "F1",
+    "binary_f1": "binary F1",
+    "matthews": "Matthews",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "exact_match": "exact match",
+    "squad_f1": "SQuAD F1",
+    "squad_exact_match": "SQuAD exact match",
+}
+
+
+class Findings:
+    def __init__(self, outcome: Outcome):
+        self.outcome = outcome
+        self.arms = sorted(outcome.arms, key=lambda arm: arm.is_control)
+        self.contenders = [arm for arm in self.arms if not arm.is_control]
+        self.tasks = gather(outcome)
+        self.verdict = judge([task.scores for task in self.tasks.values()])
+        self.planned: dict[tuple[str, str], list[Cell]] = collections.defaultdict(list)
+        for cell in ordered_cells(outcome):
+            self.planned[cell.arm, cell.task].append(cell)
+        self.manifest = functools.cache(_manifest)
+
+    def summary(self, folder: Path | None) -> Tree:
+        manifest = self.manifest(folder)
+        return manifest.summary if manifest else {}
+
+    def scores(self, arm: str, task: str, metric: str = "") -> "Scores":
+        """An arm's test scores, on the task's main metric unless another is named."""
+        evidence = self.tasks[task]
+        by_seed: dict[int, list[float]] = {}
+        for cell in evidence.cells.get(arm, []):
+            value = self.summary(cell.folder)["scores"]["test"].get(metric or evidence.data.metric)
+            if value is not None:
+                by_seed.setdefault(cell.pretrain_seed, []).append(value)
+        return Scores(list(by_seed.values()))
+
+    @functools.cached_property
+    def tokenizers(self) -> dict[str, Tokenizer]:
+        load = functools.cache(Tokenizer.load)
+        return {arm.name: load(arm.tokenizer) for arm in self.arms if arm.tokenizer}
+
+    def by_normalization(self, arms: list[ArmOutcome]) -> list[list[str]]:
+        """The arms, grouped by what their tokenizers do to text before cutting it.
+
+        Settings cannot tell, since an existing tokenizer brings a normalizer of its own.
+        """
+        groups: dict[tuple[str, ...], list[str]] = {}
+        text = " ".join([_PROBE, *self.outcome.sentences])
+        for arm in arms:
+            if tokenizer := self.tokenizers.get(arm.name):
+                words = tokenizer.normalize(text).replace("▁", " ").split()
+                groups.setdefault(tuple(words), []).append(arm.name)
+        return list(groups.values())
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    by_pretraining: list[list[float]]
+
+    @property
+    def runs(self) -> list[float]:
+        return [value for values in self.by_pretraining for value in values]
+
+    @property
+    def mean(self) -> float | None:
+        return mean([statistics.fmean(values) for values in self.by_pretraining])
+
+    def entry(self, digits: int = 1, strong: bool = False) -> Entry:
+        """The mean, and the standard deviation of the runs where there are several."""
+        if not self.runs:
+            return Entry(MISSING)
+        spread = f"± {number(statistics.stdev(self.runs), digits)}" if len(self.runs) > 1 else ""
+        return Entry(number(self.mean, digits), spread, strong)
+
+
+def mean(values: list[float | None] | list[float]) -> float | None:
+    """None unless every value is there, since a mean of some is not comparable with one of all."""
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known and len(known) == len(values) else None
+
+
+def label(arm: ArmOutcome) -> Entry:
+    return Entry(arm.name, "(control)" if arm.is_control else "")
+
+
+def metric_name(metric: str) -> str:
+    return _METRIC_NAMES.get(metric, metric)
+
+
+def _manifest(folder: Path | None) -> artifacts.Manifest | None:
+    return artifacts.peek(folder) if folder else None

@@ -1,0 +1,199 @@
+"""The sections that say what was run: what differs, what went missing, and how to do it again."""
+
+import collections
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from flaxtok.artifacts import digest
+from flaxtok.config import Tree, flattened
+from flaxtok.study.report.document import (
+    MISSING,
+    Block,
+    Code,
+    Folded,
+    Row,
+    Table,
+    Text,
+    listed,
+    number,
+    percent,
+)
+from flaxtok.study.report.findings import Findings
+
+_MOST_ITEMS, _MOST_PLACES = 5, 2
+_MOST_ROWS_UNFOLDED = 15
+_PACKING_LOSSES = {
+    "empty": "lines with no text after normalization",
+    "duplicates": "repeated lines dropped",
+    "capped_corpora": "corpora cut at their size limit",
+    "cut_tokens": "tokens cut off",
+    "unknown_tokens": "unknown tokens",
+}
+# These describe an encoding; every other note counts something that was lost or changed.
+_NOT_LOSSES = ("examples", "tokens", "windows", "words", "best_possible")
+
+
+def difference_blocks(findings: Findings) -> Iterator[Block]:
+    arms = findings.contenders
+    settings = [flattened(arm.settings) for arm in arms]
+    keys = dict.fromkeys(key for tree in settings for key in tree)
+    differing = [key for key in keys if len({digest(tree.get(key)) for tree in settings}) > 1]
+    if differing:
+        grid = [["Arm", *differing]] + [
+            [arm.name, *(_value(tree.get(key), most=20) for key in differing)]
+            for arm, tree in zip(arms, settings, strict=True)
+        ]
+        if len(differing) > len(arms):
+            grid = [list(column) for column in zip(*grid, strict=True)]
+            grid[0][0] = "Setting"
+        caption = "Every other setting is the same in all of these arms."
+        yield Table("arms", "Settings that differ", grid[0], grid[1:], caption, len(grid[0]))
+    elif len(arms) > 1:
+        yield Text("These arms have the same settings.")
+    if controls := [arm.name for arm in findings.arms if arm.is_control]:
+        yield Text(
+            f"Fine-tuned from random weights, as a floor and never as a contender: "
+            f"{listed(controls)}."
+        )
+
+
+def loss_blocks(findings: Findings) -> Iterator[Block]:
+    tables = [table for table in (_failures(findings), *_notes(findings)) if table.rows]
+    for table in tables:
+        is_long = len(table.rows) > _MOST_ROWS_UNFOLDED
+        yield Folded(f"{table.title} ({len(table.rows):,} rows)", [table]) if is_long else table
+    if not tables:
+        yield Text("No finished stage failed, or dropped, cut or repaired anything.")
+
+
+def _failures(findings: Findings) -> Table:
+    rows: list[Row] = [[arm.name, MISSING, error] for arm in findings.arms for error in arm.errors]
+    for (arm, task), cells in findings.planned.items():
+        for error in dict.fromkeys(cell.error for cell in cells if cell.status == "failed"):
+            failed = [c for c in cells if c.status == "failed" and c.error == error]
+            seeds = ", ".join(f"{cell.pretrain_seed}/{cell.finetune_seed}" for cell in failed)
+            rows.append([arm, task, f"{error} (pretraining/fine-tuning seeds {seeds})"])
+    return Table("", "Failures", ["Arm", "Task", "Cause"], rows, text_columns=3)
+
+
+def _notes(findings: Findings) -> Iterator[Table]:
+    rows: list[Row] = [
+        [task, *note]
+        for task, evidence in findings.tasks.items()
+        for note in _task_notes(evidence.data.notes)
+    ]
+    yield Table("", "In reading the tasks", ["Task", "What", "Found"], rows, text_columns=3)
+
+    arms_by_note = collections.defaultdict(list)
+    for arm in findings.arms:
+        packed = findings.summary(arm.packed)
+        notes = [
+            ("tokenizer", "warning", w) for w in findings.summary(arm.tokenizer).get("warnings", [])
+        ]
+        notes += [
+            ("corpus", what, number(packed[key], 0))
+            for key, what in _PACKING_LOSSES.items()
+            if packed.get(key)
+        ]
+        for gold, result in arm.analyses.get("morphology", {}).items():
+            notes += [(gold, *note) for note in _noteworthy(result.get("notes", {}))]
+        for task, evidence in findings.tasks.items():
+            for cell in evidence.cells.get(arm.name, [])[:1]:
+                by_split = findings.summary(cell.folder).get("notes", {})
+                notes += [(task, *note) for note in _by_note(by_split)]
+        for note in notes:
+            arms_by_note[note].append(arm.name)
+    rows = [
+        [where, what, "all" if len(arms) == len(findings.arms) else listed(arms), value]
+        for (where, what, value), arms in sorted(arms_by_note.items(), key=lambda n: n[0][:2])
+    ]
+    yield Table(
+        "", "In encoding the text", ["Where", "What", "Arms", "Found"], rows, text_columns=4
+    )
+
+
+def _task_notes(notes: Tree) -> Iterator[tuple[str, str]]:
+    for change in ("dropped", "repaired", "skipped"):
+        for cause, count in notes.get(change, {}).items():
+            places = notes.get("places", {}).get(cause, [])[:_MOST_PLACES]
+            where = f" (first: {'; '.join(places)})" if places else ""
+            yield f"{change}: {cause.replace('_', ' ')}", f"{count:,}{where}"
+    for split, size in notes.get("capped_from", {}).items():
+        yield f"{split} is a sample", f"of {size:,} examples"
+    for split, origin in notes.get("origins", {}).items():
+        if origin != "given":
+            yield f"source of {split}", origin
+    for split, count in notes.get("overlap", {}).items():
+        if count:
+            yield f"{split} texts also in train", f"{count:,}"
+    # What was dropped, and the overlap, are warned of as well.
+    for warning in notes.get("warnings", []):
+        if not warning[:1].isdigit():
+            yield "warning", warning
+
+
+def _by_note(by_split: dict[str, Tree]) -> Iterator[tuple[str, str]]:
+    values = collections.defaultdict(list)
+    for split, notes in by_split.items():
+        losses = {key: value for key, value in notes.items() if key not in _NOT_LOSSES}
+        if (ceiling := notes.get("best_possible", {}).get("f1", 100)) < 100:
+            losses["highest F1 that whole tokens allow"] = number(ceiling)
+        for what, value in _noteworthy(losses):
+            values[what].append(f"{split} {value}")
+    return ((what, "; ".join(found)) for what, found in values.items())
+
+
+def _noteworthy(notes: Tree) -> Iterator[tuple[str, str]]:
+    for key, value in flattened(notes).items():
+        if value:
+            is_share = isinstance(value, float) and key.endswith(("rate", "share"))
+            what = key.replace("_", " ").replace(".", ": ")
+            yield what, percent(value, 2) if is_share else _value(value)
+
+
+def _value(value: Any, most: int = _MOST_ITEMS) -> str:
+    if isinstance(value, list | tuple):
+        rest = f", … ({len(value):,} in all)" if len(value) > most else ""
+        return ", ".join(map(_value, value[:most])) + rest or "none"
+    if value is None:
+        return MISSING
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def reproduction_blocks(findings: Findings) -> Iterator[Block]:
+    yield Text(
+        "study.yaml, beside this report, holds every setting, and results.csv every score. The "
+        "report folder has the tables as LaTeX and the figures as PDF and SVG. To run it again:"
+    )
+    yield Code("flaxtok run study.yaml --out again")
+    versions: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    folders = [cell.folder for cell in findings.outcome.cells]
+    rows: list[Row] = []
+    for arm in findings.arms:
+        stages = {"tokenizer": arm.tokenizer, "packed text": arm.packed}
+        stages |= {f"pretraining, seed {seed}": folder for seed, folder in arm.pretrained.items()}
+        folders += stages.values()
+        for stage, folder in stages.items():
+            if manifest := findings.manifest(folder):
+                rows.append([arm.name, stage, manifest.recipe.key])
+    for manifest in filter(None, map(findings.manifest, folders)):
+        for library, version in manifest.libraries.items():
+            versions[library][version] = None
+    if versions:
+        used = (f"{library} {' and '.join(found)}" for library, found in versions.items())
+        yield Text(f"Made with {', '.join(used)}.")
+    rows += [
+        [name, "task data", task.data.fingerprint[:16]] for name, task in findings.tasks.items()
+    ]
+    if rows:
+        caption = "A run with the same inputs and settings has the same fingerprints."
+        table = Table("", "", ["Name", "What", "Fingerprint"], rows, caption, text_columns=3)
+        yield Folded("Fingerprints of the inputs and stages", [table])
+    for arm in findings.arms[:1]:
+        text = yaml.safe_dump(arm.settings, allow_unicode=True, sort_keys=False)
+        yield Folded(f"All settings of {listed([arm.name])}", [Code(text)])

@@ -1,0 +1,230 @@
+"""The sections on scores: the overview, differences with intervals, and tables by group."""
+
+import re
+from collections.abc import Iterator
+
+from flaxtok.study.report import figures
+from flaxtok.study.report.document import (
+    MISSING,
+    Block,
+    Entry,
+    Folded,
+    Gallery,
+    Row,
+    Table,
+    Text,
+    named,
+    number,
+)
+from flaxtok.study.report.findings import Findings, label, mean, metric_name
+from flaxtok.study.report.sentences import interval_text
+from flaxtok.study.statistics.intervals import Interval
+from flaxtok.study.statistics.ranks import FEWEST_CORPORA, rank_tests
+from flaxtok.study.statistics.verdict import task_gap
+
+_MOST_PAIRS_SHOWN = 10
+_MOST_TASK_GAPS_PLOTTED = 12
+_SECOND_METRICS = {"classify": "accuracy", "span": "exact_match"}
+_GROUP_TITLES = {
+    "nli": "Inference and stance",
+    "text": "Text classification",
+    "qa": "Question answering",
+    "ner": "Named entities",
+    "glue": "GLUE",
+    "english-qa": "English question answering",
+    "english-ner": "English named entities",
+    "classify": "Classification",
+    "regress": "Regression",
+    "tag": "Tagging",
+    "span": "Question answering",
+}
+
+
+def overview(findings: Findings) -> Table:
+    """An arm a row and a task a column. The terminal shows this table too."""
+    verdict, tasks = findings.verdict, findings.tasks
+    judged = [task.name for task in verdict.tasks]
+    rows: list[Row] = []
+    for arm in findings.arms if tasks else []:
+        average = mean([findings.scores(arm.name, task).mean for task in judged])
+        entries = [_score_or_status(findings, arm.name, task) for task in tasks]
+        rows.append([label(arm), Entry(number(average), "", arm.name == verdict.winner), *entries])
+    footer: list[Row] = [
+        [Entry(name), "", *(number(task.baselines.get(name)) for task in tasks.values())]
+        for name in dict.fromkeys(name for task in tasks.values() for name in task.baselines)
+    ]
+    return Table(
+        "scores",
+        "Test scores",
+        ["Arm", "Mean", *(name if name in judged else f"{name} †" for name in tasks)],
+        rows,
+        "Each task's main metric, from 0 to 100: the mean ± the standard deviation of its runs. "
+        "The rows under the line need no model."
+        + (" † Not in the mean, or in the verdict." if len(judged) < len(tasks) else ""),
+        footer=footer,
+    )
+
+
+def _score_or_status(findings: Findings, arm: str, task: str) -> Entry:
+    planned = findings.planned[arm, task]
+    finished = sum(cell.status == "ok" for cell in planned)
+    if not finished:
+        statuses = {cell.status for cell in planned}
+        return Entry(min(statuses, default=MISSING))
+    entry = findings.scores(arm, task).entry()
+    share = f"({finished} of {len(planned)} runs)" if finished < len(planned) else ""
+    return Entry(entry.text, f"{entry.note} {share}".strip())
+
+
+def score_blocks(findings: Findings) -> Iterator[Block]:
+    if findings.tasks:
+        yield overview(findings)
+    if findings.verdict.gaps:
+        yield from _differences(findings)
+        yield from _across_datasets(findings)
+
+
+def _differences(findings: Findings) -> Iterator[Block]:
+    verdict = findings.verdict
+    best, *others = verdict.estimates
+    many = len(verdict.gaps) > _MOST_PAIRS_SHOWN
+    if many:
+        shown = [(arm, -verdict.gaps[best, arm]) for arm in others]
+        subject = f"Each arm minus {named(best)}, the highest,"
+    else:
+        shown = [(f"{named(a)} − {named(b)}", gap) for (a, b), gap in verdict.gaps.items()]
+        subject = "Differences"
+    caption = (
+        f"{subject} in the mean score, with 95% intervals that hold together. "
+        "A filled point marks an interval that excludes zero."
+    )
+    pictures = [figures.intervals("differences", caption, "Difference, in points", shown)]
+    if 1 < len(verdict.tasks) <= _MOST_TASK_GAPS_PLOTTED * (1 if many else 3):
+        pair = f"{named(best)} minus {named(others[0])}"
+        caption = f"The two highest arms, task by task: {pair}. These intervals are not corrected."
+        by_task = [(task.name, task_gap(task, best, others[0])) for task in verdict.tasks]
+        pictures.append(
+            figures.intervals("differences-by-task", caption, "Difference, in points", by_task)
+        )
+    yield Gallery(pictures)
+    table = Table(
+        "differences",
+        "Differences in the mean score",
+        ["Higher", "Lower", "Difference", "95% interval", "Detected"],
+        [
+            [*pair, _gap(gap), interval_text(gap, 2), "yes" if gap.excludes_zero else "no"]
+            for pair, gap in verdict.gaps.items()
+        ],
+        "The verdict is read from this table. If the arms were all equal, at most about one "
+        "study in twenty would detect any difference.",
+        text_columns=2,
+    )
+    yield Folded(f"All {len(verdict.gaps):,} pairs", [table]) if many else table
+    if len(verdict.tasks) > 1:
+        yield Folded("Differences on each task", [_task_differences(findings)])
+
+
+def _task_differences(findings: Findings) -> Table:
+    tasks = findings.verdict.tasks
+    first, *others = (a.name for a in findings.arms if a.name in findings.verdict.estimates)
+    rows = []
+    for task in tasks:
+        gaps = [task_gap(task, arm, first) for arm in others]
+        rows.append([Entry(task.name), *(_gap(gap, f"({interval_text(gap)})") for gap in gaps)])
+    return Table(
+        "differences-by-task",
+        f"Each arm minus {named(first)}",
+        ["Task", *others],
+        rows,
+        "With 95% intervals that are not corrected: among equal arms, about one in twenty would "
+        "exclude zero (bold) by chance.",
+    )
+
+
+def _gap(gap: Interval, note: str = "") -> Entry:
+    return Entry(number(gap.value, 1 if note else 2, signed=True), note, gap.excludes_zero)
+
+
+def _across_datasets(findings: Findings) -> Iterator[Block]:
+    verdict = findings.verdict
+    corpora = [task.corpus for task in verdict.tasks]
+    scores = {
+        arm: [findings.scores(arm, task.name).mean or 0.0 for task in verdict.tasks]
+        for arm in verdict.estimates
+    }
+    tests = rank_tests(scores, corpora)
+    if tests is None:
+        yield Text(
+            f"The Friedman and Wilcoxon tests need tasks from {FEWEST_CORPORA} corpora or more, "
+            f"and this verdict rests on {len(set(corpora))}."
+        )
+        return
+    ranks = {arm: f"(rank {number(rank, 2)})" for arm, rank in tests.mean_ranks.items()}
+    friedman = "" if tests.friedman_p is None else f"Friedman's p is {_p(tests.friedman_p)}. "
+    table = Table(
+        "rank-tests",
+        f"Tests across {tests.corpora} corpora",
+        ["First", "Second", "Wins–ties–losses", "Wilcoxon p", "Holm p"],
+        [
+            [
+                *(Entry(arm, ranks[arm]) for arm in (pair.first, pair.second)),
+                f"{pair.wins}–{pair.ties}–{pair.losses}",
+                _p(pair.p),
+                _p(pair.holm_p),
+            ]
+            for pair in tests.pairs
+        ],
+        f"{friedman}Ranks are means, and tasks from one corpus count once. These tests take the "
+        "trained models as given: one lucky pretraining can win on every dataset. They are not "
+        "part of the verdict.",
+        text_columns=2,
+    )
+    yield Folded(table.title, [table]) if len(tests.pairs) > _MOST_PAIRS_SHOWN else table
+
+
+def _p(value: float) -> str:
+    return "below 0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def group_blocks(findings: Findings) -> Iterator[Block]:
+    groups: dict[str, list[str]] = {}
+    for name, task in findings.tasks.items():
+        if task.cells:
+            groups.setdefault(task.data.group or task.data.kind, []).append(name)
+    if groups:
+        yield Text(
+            "Means ± standard deviations over runs. F1 is macro-averaged for classification, by "
+            "entity for tagging and by token for answers. Bold marks the highest mean in a row, "
+            "which need not be a real difference."
+        )
+    for place, (group, tasks) in enumerate(groups.items(), start=1):
+        words = re.findall("[a-z0-9]+", group.lower()[:40])
+        yield _group_table(findings, "-".join(["group", str(place), *words]), group, tasks)
+
+
+def _group_table(findings: Findings, file_name: str, group: str, tasks: list[str]) -> Table:
+    rows: list[Row] = []
+    by_metric: dict[str, list[str]] = {}
+    for task in tasks:
+        data = findings.tasks[task].data
+        sizes = [number(len(data.splits[split]), 0) for split in ("train", "test")]
+        metrics = dict.fromkeys([data.metric, _SECOND_METRICS.get(data.kind, data.metric)])
+        for metric in metrics:
+            by_metric.setdefault(metric, []).append(task)
+            scores = [findings.scores(arm.name, task, metric) for arm in findings.arms]
+            means = [s.mean for s in scores[: len(findings.contenders)] if s.mean is not None]
+            highest = max(means) if len(set(means)) > 1 else None
+            entries = [each.entry(2, each.mean == highest) for each in scores]
+            is_main = metric == data.metric
+            tail = sizes if is_main else ["", ""]
+            rows.append([task if is_main else "", metric_name(metric), *entries, *tail])
+    footer: list[Row] = []
+    for metric in (metric for metric, having in by_metric.items() if having == tasks != tasks[:1]):
+        means_by_arm = (
+            mean([findings.scores(arm.name, task, metric).mean for task in tasks])
+            for arm in findings.arms
+        )
+        footer.append(["Mean", metric_name(metric), *(number(m, 2) for m in means_by_arm), "", ""])
+    columns = ["Task", "Metric", *(str(label(arm)) for arm in findings.arms), "Train", "Test"]
+    title = _GROUP_TITLES.get(group, group[0].upper() + group[1:])
+    return Table(file_name, title, columns, rows, text_columns=2, footer=footer)

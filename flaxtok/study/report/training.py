@@ -1,0 +1,159 @@
+"""The section on pretraining: what each arm saw and cost, its curves and its likelihood."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from flaxtok.study.outcome import ArmOutcome
+from flaxtok.study.report import figures
+from flaxtok.study.report.document import (
+    Block,
+    Gallery,
+    Row,
+    Table,
+    Text,
+    duration,
+    listed,
+    magnitude,
+    number,
+    percent,
+)
+from flaxtok.study.report.findings import Findings, Scores, label, mean
+from flaxtok.train.metrics import Record, read_metrics
+
+_MOST_POINTS = 200
+_HIGH_UNKNOWN_RATE = 0.005
+
+
+def training_blocks(findings: Findings) -> Iterator[Block]:
+    if any(arm.pretrained for arm in findings.arms):
+        yield _budgets(findings)
+    if any(arm.tokenizer or arm.pretrained for arm in findings.arms) or findings.outcome.cells:
+        yield _costs(findings)
+    yield from _loss_curves(findings)
+    yield from _likelihood(findings)
+
+
+def bits_per_character(arm: ArmOutcome) -> Scores:
+    return Scores([[result["bits_per_character"]] for result in arm.likelihood.values()])
+
+
+def _pretraining(findings: Findings, arm: ArmOutcome, key: str) -> float | None:
+    return mean([findings.summary(folder).get(key) for folder in arm.pretrained.values()])
+
+
+def _budgets(findings: Findings) -> Table:
+    rows: list[Row] = [
+        [
+            label(arm),
+            str(len(arm.pretrained)),
+            number(_pretraining(findings, arm, "steps"), 0),
+            *(
+                magnitude(_pretraining(findings, arm, key))
+                for key in ("characters", "tokens", "parameters", "flops")
+            ),
+            number(_pretraining(findings, arm, "held_out_loss"), 3),
+        ]
+        for arm in findings.arms
+    ]
+    return Table(
+        "budgets",
+        "What each arm was given",
+        ["Arm", "Seeds", "Steps", "Characters", "Tokens", "Parameters", "FLOPs", "Held-out loss"],
+        rows,
+        "For one pretraining; characters and tokens are those it saw. The loss is per token, so it "
+        "does not compare across tokenizers: one that cuts finer has easier tokens.",
+    )
+
+
+def _costs(findings: Findings) -> Table:
+    def seconds(folder: Path | None) -> float | None:
+        manifest = findings.manifest(folder)
+        return manifest.seconds if manifest else None
+
+    rows: list[Row] = []
+    for arm in findings.arms:
+        cells = [cell for task in findings.tasks.values() for cell in task.cells.get(arm.name, [])]
+        times = (
+            seconds(arm.tokenizer),
+            seconds(arm.packed),
+            _pretraining(findings, arm, "train_seconds"),
+            sum(seconds(cell.folder) or 0 for cell in cells) if cells else None,
+        )
+        rows.append([label(arm), *map(duration, times), str(len(cells))])
+    return Table(
+        "costs",
+        "Time taken",
+        ["Arm", "Tokenizer", "Packing", "One pretraining", "All fine-tunings", "Fine-tunings"],
+        rows,
+        "Wall-clock time on whichever machine ran the stage, compilation included. A stage that "
+        "arms share ran once.",
+    )
+
+
+def _loss_curves(findings: Findings) -> Iterator[Block]:
+    records = {
+        arm.name: [read_metrics(folder) for folder in arm.pretrained.values()]
+        for arm in findings.contenders
+    }
+    pictures = []
+    for key, name in (("loss", "Training loss"), ("held_out_loss", "Held-out loss")):
+        by_arm = {
+            arm: [curve for seed in seeds if (curve := _curve(seed, key))[0]]
+            for arm, seeds in records.items()
+        }
+        if any(by_arm.values()):
+            caption = f"{name}, a line for each seed. Compare the shapes, and not the heights."
+            file_name = name.lower().replace(" ", "-")
+            pictures.append(figures.curves(file_name, caption, "Nats per masked token", by_arm))
+    if pictures:
+        yield Gallery(pictures)
+
+
+def _curve(records: list[Record], key: str) -> figures.Curve:
+    """A long log is averaged in stretches, to keep the page small."""
+    points = [(record["step"], record[key]) for record in records if key in record]
+    size = len(points) // _MOST_POINTS + 1
+    stretches = [points[start : start + size] for start in range(0, len(points), size)]
+    return (
+        [stretch[-1][0] for stretch in stretches],
+        [statistics.fmean(value for _, value in stretch) for stretch in stretches],
+    )
+
+
+def _likelihood(findings: Findings) -> Iterator[Block]:
+    arms = [arm for arm in findings.arms if arm.likelihood]
+    if not arms:
+        return
+    groups = findings.by_normalization(arms)
+    group_of = {name: place for place, names in enumerate(groups, start=1) for name in names}
+    results = {arm.name: next(iter(arm.likelihood.values())) for arm in arms}
+    rows: list[Row] = []
+    for arm in sorted(arms, key=lambda arm: group_of.get(arm.name, 0)):
+        result = results[arm.name]
+        group = [f"group {group_of.get(arm.name, '?')}"] if len(groups) > 1 else []
+        scores = [bits_per_character(arm).entry(3), percent(result["unknown_rate"], 2)]
+        rows.append([label(arm), *group, *scores, number(result["characters"], 0)])
+    extra = ["Comparable within"] if len(groups) > 1 else []
+    yield Table(
+        "likelihood",
+        "Pseudo-likelihood of held-out text",
+        ["Arm", *extra, "Bits per character", "Unknown tokens", "Characters"],
+        rows,
+        "Lower is better; ± is the standard deviation over pretraining seeds. Each word is scored "
+        "left to right, with the rest of the text in view (Kauf and Ivanova 2023). This is not a "
+        "true probability, it need not predict task scores, and it is not part of the verdict.",
+        text_columns=1 + len(extra),
+    )
+    if len(groups) > 1:
+        yield Text(
+            "Arms in different groups are not comparable on likelihood: their normalization "
+            "differs, and what an arm deletes or merges, it does not have to predict.",
+            is_caution=True,
+        )
+    if lossy := [a for a, result in results.items() if result["unknown_rate"] > _HIGH_UNKNOWN_RATE]:
+        yield Text(
+            f"Unknown tokens flatter {listed(lossy)}: predicting that a piece is unknown costs "
+            "fewer bits than spelling it.",
+            is_caution=True,
+        )

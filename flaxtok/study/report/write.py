@@ -1,0 +1,98 @@
+"""Writes a run's report.html, report.md and report/ folder."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from flaxtok import __version__
+from flaxtok.artifacts import write_atomically
+from flaxtok.study.outcome import Outcome
+from flaxtok.study.report import examples, published, record, render, scores, tokens, training
+from flaxtok.study.report.document import (
+    Block,
+    Document,
+    Folded,
+    Gallery,
+    Section,
+    Table,
+    counted,
+)
+from flaxtok.study.report.findings import Findings
+from flaxtok.study.report.sentences import verdict_sentences
+
+_SECTIONS = {
+    "What differs": record.difference_blocks,
+    "Scores": scores.score_blocks,
+    "Scores by group": scores.group_blocks,
+    "Beside the paper": published.published_blocks,
+    "Pretraining and cost": training.training_blocks,
+    "Tokens": tokens.token_blocks,
+    "Sentences, segmented": examples.segmented_blocks,
+    "Where arms disagree": examples.disagreement_blocks,
+    "Dropped, cut or repaired": record.loss_blocks,
+    "Reproduce": record.reproduction_blocks,
+}
+_INDEX = ".written"
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    """What the terminal shows: the verdict, and the table of scores (no rows without tasks)."""
+
+    verdict: list[str]
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def write_report(outcome: Outcome) -> Summary:
+    findings = Findings(outcome)
+    sections = [Section(title, list(blocks(findings))) for title, blocks in _SECTIONS.items()]
+    verdict = verdict_sentences(findings)
+    document = Document(
+        outcome.name, _subtitle(outcome), verdict, [each for each in sections if each.blocks]
+    )
+    files = dict(_files(block for section in sections for block in section.blocks))
+    _replace_files(outcome.folder / "report", files)
+    write_atomically(outcome.folder / "report.md", render.markdown(document))
+    write_atomically(outcome.folder / "report.html", render.html(document))
+    table = scores.overview(findings)
+    rows = [[str(cell) for cell in row] for row in (*table.rows, *table.footer)]
+    return Summary(verdict, list(table.columns), rows)
+
+
+def _subtitle(outcome: Outcome) -> str:
+    counts = {
+        "arm": len(outcome.arms),
+        "task": len(outcome.tasks),
+        "pretraining": len({path for arm in outcome.arms for path in arm.pretrained.values()}),
+        "fine-tuning": len({cell.folder for cell in outcome.cells if cell.status == "ok"}),
+    }
+    parts = [counted(count, noun) for noun, count in counts.items() if count]
+    return " · ".join([*parts, f"flaxtok {__version__}"])
+
+
+def _files(blocks: Iterable[Block]) -> Iterator[tuple[str, bytes]]:
+    for block in blocks:
+        if isinstance(block, Folded):
+            yield from _files(block.blocks)
+        elif isinstance(block, Table) and block.file_name:
+            yield f"{block.file_name}.tex", render.latex(block).encode()
+        elif isinstance(block, Gallery):
+            for picture in block.pictures:
+                yield f"{picture.file_name}.svg", picture.svg
+                yield f"{picture.file_name}.pdf", picture.pdf
+
+
+def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
+    """An earlier report's table must not outlive its results, but a user's own files stay."""
+    folder.mkdir(parents=True, exist_ok=True)
+    index = folder / _INDEX
+    earlier = set(index.read_text(encoding="utf-8").split()) if index.exists() else set()
+    for path in list(folder.iterdir()):
+        if path.name in earlier and path.name not in files:
+            path.unlink()
+    write_atomically(index, "\n".join(files))
+    for name, content in files.items():
+        partial = folder / f"{name}.partial"
+        partial.write_bytes(content)
+        partial.replace(folder / name)
