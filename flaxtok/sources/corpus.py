@@ -16,12 +16,14 @@ from flaxtok.sources.corpus_config import CorpusConfig
 from flaxtok.sources.corpus_documents import read_documents
 from flaxtok.sources.corpus_files import CorpusFile, corpus_files, missing_sources
 from flaxtok.sources.corpus_sample import Reservoir
+from flaxtok.sources.records import is_library_source
 
 __all__ = ["Corpus", "CorpusConfig", "Passage", "missing_sources"]
 
 _READER_VERSION = 1
 _FEWEST_DOCUMENTS_TO_SPARE_ONE = 10
 _HASH_BYTES = 16
+_ARABIC_CHARACTER_BYTES = 2
 _PROGRESS_BYTES = 1 << 20
 
 
@@ -39,6 +41,7 @@ class Corpus:
     def __init__(self, config: CorpusConfig):
         self.config = config
         self.files = corpus_files(config)
+        self._is_checked = False
         self._samples: dict[tuple[bool, int], dict[str, list[str]]] = {}
 
     @property
@@ -48,25 +51,33 @@ class Corpus:
 
     @functools.cached_property
     def content_fingerprint(self) -> str:
+        """Stands for the files' content alone, and for how they are grouped into corpora."""
+        self._check_beginnings()
         with progress_bar("Hashing the corpus", len(self.files)) as bar:
             contents = []
             with ThreadPoolExecutor(8) as threads:
                 for content in threads.map(CorpusFile.fingerprint, self.files):
                     contents.append(content)
                     bar.advance()
-        by_entry = self.config.is_mixed or self.config.max_characters
+        by_entry = self.config.is_mixed or any(file.entry_cap for file in self.files)
         entries = [file.entry for file in self.files] if by_entry else None
         return digest([_READER_VERSION, contents, entries])
 
     def size_bytes(self) -> int:
-        """An estimate of the text's size that reads no file."""
-        return sum(file.text_bytes() for file in self.files)
+        """An estimate that reads no file. A remote dataset counts as its cap, or else as 0."""
+        sizes: collections.Counter[int] = collections.Counter()
+        for file in self.files:
+            size, cap = file.text_bytes(), (file.entry_cap or 0) * _ARABIC_CHARACTER_BYTES
+            sizes[file.entry] += cap if size is None else size
+            sizes[file.entry] = min(sizes[file.entry], cap or sizes[file.entry])
+        return sizes.total()
 
     def passages(
         self, label: str = "Reading the corpus", left_out: collections.Counter[str] | None = None
     ) -> Generator[Passage, None, None]:
         """All the text, in order. `left_out` counts `duplicates` and `capped` corpora."""
         left_out = collections.Counter() if left_out is None else left_out
+        self._check_beginnings()
         limit, held_out = self._held_out_limit, False
         with contextlib.ExitStack() as stack:
             is_new = stack.enter_context(_seen_hashes()) if self.config.deduplicate else None
@@ -104,6 +115,14 @@ class Corpus:
             f"{listed}: no text is left after normalization to train on. "
             "Check the files and the `normalize` steps."
         )
+
+    def _check_beginnings(self) -> None:
+        """A wrong encoding or column in the last file should not wait for the others to be read."""
+        if not self._is_checked:
+            for file in self.files:
+                if not is_library_source(file.source):
+                    next(read_documents(file, self.config), None)
+            self._is_checked = True
 
     @functools.cached_property
     def _sample(self) -> list[str]:
@@ -159,22 +178,22 @@ class Corpus:
     ) -> Iterator[tuple[str, CorpusFile, bool, bool, int, bytes]]:
         """Each passage up to the size cap, with a hash of its document as far as that passage."""
         seeded = hashlib.sha256(f"{self.config.seed}\n".encode())
-        cap, document = self.config.max_characters, seeded
+        document = seeded
         read: collections.Counter[int] = collections.Counter()
         capped: set[int] = set()
         for file in self.files:
             if file.entry in capped:
                 continue
-            for text, starts_document, starts_line in read_documents(file.source, self.config):
-                if cap:
-                    if read[file.entry] >= cap:
+            for text, starts_document, starts_line in read_documents(file, self.config):
+                data = text.encode()
+                if file.entry_cap:
+                    if read[file.entry] >= file.entry_cap:
                         capped.add(file.entry)
                         left_out["capped"] += 1
                         break
                     read[file.entry] += len(text)
                 if starts_document:
                     document = seeded.copy()
-                data = text.encode()
                 document.update(data)
                 code = document.digest()[:_HASH_BYTES]
                 yield text, file, starts_document, starts_line, len(data), code

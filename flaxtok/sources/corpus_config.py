@@ -15,20 +15,21 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-Characters = Annotated[int, pydantic.BeforeValidator(_whole), Field(ge=1)]
+Size = Annotated[int, pydantic.BeforeValidator(_whole), Field(ge=1)]
 
 
 class CorpusConfig(Config):
     """Each entry of `files` is one corpus: a file, glob, folder, catalog name, hf: or tfds:."""
 
-    files: OneOrMore[str] = ()
+    files: OneOrMore[Annotated[str, Field(min_length=1)]] = ()
     document: Literal["line", "block"] = "line"
     encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
     text: str = "text"
+    quoting: Literal["standard", "none"] | None = None
     held_out: float = Field(0.01, ge=0, le=0.5)
     deduplicate: bool = False
-    max_characters: Characters | None = None
-    sample_characters: Characters = 50_000_000
+    max_characters: Size | None = None
+    sample_characters: Size = 50_000_000
     weights: OneOrMore[pydantic.PositiveFloat] | None = None
     exponent: float | None = Field(None, ge=0, le=1)
     seed: int = Field(0, ge=0)

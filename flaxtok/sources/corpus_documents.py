@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from flaxtok.sources.corpus_config import CorpusConfig
-from flaxtok.sources.text import format_suffix, read_blocks, split_at_spaces
+from flaxtok.sources.corpus_files import CorpusFile
+from flaxtok.sources.records import is_record_source, read_records
+from flaxtok.sources.text import read_blocks, split_at_spaces
 
 PASSAGE_CHARACTERS = 100_000
 
@@ -11,20 +13,27 @@ PASSAGE_CHARACTERS = 100_000
 Stretch = tuple[str, bool, bool]
 
 
-def read_documents(source: str, config: CorpusConfig) -> Iterator[Stretch]:
+def read_documents(file: CorpusFile, config: CorpusConfig) -> Iterator[Stretch]:
     """A record is a document, and so is a text file's line or block. An empty one gives ""."""
-    if format_suffix(source) in (".jsonl", ".csv") or source.startswith(("hf:", "tfds:")):
-        from flaxtok.sources.records import read_records
+    if not is_record_source(file.source):
+        return _text_documents(read_blocks(file.source, config.encoding), file.document)
+    records = read_records(
+        file.source, [config.text], encoding=config.encoding, quoting=config.quoting
+    )
+    if "://" in file.source:  # A streamed text file, whose records are its lines.
+        return _text_documents((record.values[0] + "\n" for record in records), file.document)
+    return _record_documents(record.values[0] for record in records)
 
-        for record in read_records(source, [config.text], encoding=config.encoding):
-            text = record.values[0].replace("\r\n", "\n").replace("\r", "\n")
-            lines = [line for line in _bounded_lines([text]) if line[0] or not line[1]]
-            yield from list(_blocks(lines)) or [("", True, True)]
-    elif config.document == "block":
-        yield from _blocks(_bounded_lines(read_blocks(source, config.encoding)))
-    else:
-        for line, starts in _bounded_lines(read_blocks(source, config.encoding)):
-            yield line, starts, starts
+
+def _text_documents(blocks: Iterable[str], document: str) -> Iterator[Stretch]:
+    lines = _bounded_lines(blocks)
+    return _blocks(lines) if document == "block" else ((line, new, new) for line, new in lines)
+
+
+def _record_documents(texts: Iterable[str]) -> Iterator[Stretch]:
+    for text in texts:
+        lines = [line for line in _bounded_lines([text.replace("\r", "\n")]) if line[0]]
+        yield from _blocks(lines) if lines else [("", True, True)]
 
 
 def _bounded_lines(blocks: Iterable[str]) -> Iterator[tuple[str, bool]]:

@@ -1,18 +1,23 @@
 """Which files a corpus names, and what identifies their content."""
 
+import collections
 import contextlib
 import dataclasses
+import difflib
 import glob
 import os
+import re
 import time
 from pathlib import Path
 
 from flaxtok.artifacts import digest, file_digest, write_atomically
-from flaxtok.errors import UserError, missing_file
+from flaxtok.errors import UserError, missing_file, unknown_name
+from flaxtok.progress import warn
+from flaxtok.sources import catalog
 from flaxtok.sources.corpus_config import CorpusConfig
-from flaxtok.sources.text import format_suffix, is_compressed
+from flaxtok.sources.records import is_library_source, source_format
+from flaxtok.sources.text import is_compressed
 
-_REMOTE = ("hf:", "tfds:")
 _TYPICAL_COMPRESSION = 3.5
 _REMEMBER_FROM_BYTES = 1 << 24
 _CLOCK_TICK_SECONDS = 2
@@ -20,53 +25,94 @@ _CLOCK_TICK_SECONDS = 2
 
 @dataclasses.dataclass(frozen=True)
 class CorpusFile:
-    """One file or remote dataset, which entry number `entry` of `corpus.files` named."""
+    """One file or `hf:`/`tfds:` dataset, which entry number `entry` of `corpus.files` named."""
 
     source: str
     entry: int
     name: str
+    document: str
+    entry_cap: int | None
+    """The characters after which reading stops, over all the files of the entry."""
 
-    @property
-    def is_remote(self) -> bool:
-        return self.source.startswith(_REMOTE)
-
-    def text_bytes(self) -> int:
-        """An estimate, from the file's size alone. Unknown, so 0, for a remote dataset."""
-        if self.is_remote:
-            return 0
-        ratio = _TYPICAL_COMPRESSION if is_compressed(self.source) else 1
-        return int(Path(self.source).stat().st_size * ratio)
+    def text_bytes(self) -> int | None:
+        """An estimate from sizes on disk, or None for a dataset that is not on this machine."""
+        sizes = [
+            path.stat().st_size * (_TYPICAL_COMPRESSION if is_compressed(path) else 1)
+            for path in self._paths()
+        ]
+        return int(sum(sizes)) if sizes else None
 
     def fingerprint(self) -> str:
-        if self.is_remote:
-            return self.source
-        return _remembered_digest(Path(self.source)) + format_suffix(self.source)
+        """Its content and how that is read. Only a dataset that is elsewhere goes by its name."""
+        contents = [_remembered_digest(path) for path in self._paths()] or [self.source]
+        options = self._dataset_folder()[1] if is_library_source(self.source) else ""
+        reading = source_format(self.source), options, self.document, self.entry_cap
+        return digest([contents, reading])
+
+    def _paths(self) -> list[Path]:
+        if not is_library_source(self.source):
+            return [Path(self.source)]
+        folder, _ = self._dataset_folder()
+        return list(map(Path, _match(folder))) if folder and Path(folder).is_dir() else []
+
+    def _dataset_folder(self) -> tuple[str, str]:
+        """What a dataset's address names, and the configuration and split that follow it."""
+        address = self.source.partition(":")[2]
+        name = re.sub(r"[:@][^/]*$", "", address)
+        return name, address.removeprefix(name)
 
 
 def corpus_files(config: CorpusConfig) -> list[CorpusFile]:
     """Every file in reading order: entries as listed, the matches of each sorted by name."""
     if not config.files:
         raise UserError("corpus.files is empty. Name the text to train on.")
-    found = [
-        (source, number) for number, entry in enumerate(config.files) for source in _sources(entry)
+    files = []
+    for number, entry in enumerate(config.files):
+        sources, document, cap = _sources(entry), config.document, config.max_characters
+        if not sources:
+            raise _not_found(entry)
+        if _is_catalog_name(entry):
+            listed = catalog.corpora()[entry]
+            document, cap = listed.local_document, cap or listed.max_characters
+        files += [CorpusFile(source, number, source, document, cap) for source in sources]
+    commonest, times = collections.Counter(file.source for file in files).most_common(1)[0]
+    if times > 1 and not config.deduplicate:
+        warn(f"corpus.files names {commonest} {times} times, so it is read {times} times.")
+    names = [
+        file.source if is_library_source(file.source) else Path(file.source).name for file in files
     ]
-    names = _short_names([source for source, _ in found])
-    return [CorpusFile(*pair, name) for pair, name in zip(found, names, strict=True)]
+    if len(set(names)) < len(names):
+        return files
+    return [dataclasses.replace(file, name=name) for file, name in zip(files, names, strict=True)]
 
 
 def missing_sources(config: CorpusConfig) -> list[str]:
-    """The entries of `corpus.files` that match nothing on this machine. Downloads nothing."""
-    return [entry for entry in config.files if not entry.startswith(_REMOTE) and not _match(entry)]
+    """The entries of `corpus.files` that are neither here nor to be had. Downloads nothing."""
+    return [entry for entry in config.files if not _sources(entry)]
+
+
+def _is_catalog_name(entry: str) -> bool:
+    return not set("/.") & set(entry) and entry in catalog.corpora() and not Path(entry).exists()
 
 
 def _sources(entry: str) -> list[str]:
-    if entry.startswith(_REMOTE):
+    if is_library_source(entry):
         return [entry]
-    if matches := _match(entry):
-        return matches
+    if _is_catalog_name(entry):
+        return catalog.corpus_source(entry) or []
+    return _match(entry)
+
+
+def _not_found(entry: str) -> UserError:
     if glob.has_magic(entry) or Path(entry).is_dir():
-        raise UserError(f"{entry}: no file matches. Check the folder and the pattern.")
-    raise missing_file(entry)
+        return UserError(f"{entry}: no file matches. Check the folder and the pattern.")
+    if "://" in entry:
+        return UserError(f"{entry}: write hf:{entry} to stream a text file, or download it first.")
+    if Path(entry).exists():
+        return UserError(f"{entry} is not a regular file. A corpus is read twice: save it first.")
+    if difflib.get_close_matches(Path(entry).name, catalog.corpora(), cutoff=0.8):
+        return unknown_name("corpus", Path(entry).name, catalog.corpora())
+    return missing_file(entry)
 
 
 def _match(entry: str) -> list[str]:
@@ -76,11 +122,6 @@ def _match(entry: str) -> list[str]:
     pattern = glob.escape(str(path)) + "/**" if path.is_dir() else str(path)
     matches = glob.glob(pattern, recursive=True)  # noqa: PTH207
     return sorted({match for match in matches if Path(match).is_file()})
-
-
-def _short_names(sources: list[str]) -> list[str]:
-    names = [source if source.startswith(_REMOTE) else Path(source).name for source in sources]
-    return names if len(set(names)) == len(names) else sources
 
 
 def _remembered_digest(path: Path) -> str:

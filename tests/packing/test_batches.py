@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+
+from flaxtok.packing.batches import MaskedBatches
+from flaxtok.packing.config import MaskingConfig
+from flaxtok.packing.masking import LONGEST_WORD, Masker
+from flaxtok.tokenizer.tokenizer import Tokenizer
+
+
+def chosen_BT(batch):
+    chosen = np.zeros(batch["ids_BT"].shape, int)
+    np.add.at(chosen, (np.arange(len(chosen))[:, None], batch["picks_BP"]), batch["weights_BP"] > 0)
+    assert chosen.max() <= 1
+    return chosen.astype(bool)
+
+
+def original_BT(batch):
+    ids = batch["ids_BT"].copy()
+    ids[chosen_BT(batch)] = batch["targets_BP"][batch["weights_BP"] > 0]
+    return ids
+
+
+def stored(store, part):
+    return store.read(part, np.arange(store.rows(part)))
+
+
+@pytest.mark.parametrize("unit", ["token", "word"])
+@pytest.mark.parametrize("rate", [0.15, 0.4])
+def test_rate_split_and_special_tokens(family_store, unit, rate):
+    tokenizer = family_store.tokenizer
+    batch = MaskedBatches(family_store, "train", MaskingConfig(rate=rate, unit=unit), 8000, 0)
+    batch = batch.batch(0)
+    chosen, original = chosen_BT(batch), original_BT(batch)
+    is_text = ~np.isin(original, tokenizer.special_ids)
+    assert not chosen[~is_text].any()
+    assert chosen.sum() / is_text.sum() == pytest.approx(rate, abs=0.003)
+    shown = batch["ids_BT"][chosen]
+    masked, kept = shown == tokenizer.mask_id, shown == original[chosen]
+    assert (masked.mean(), kept.mean()) == pytest.approx((0.8, 0.1), abs=0.008)
+    replacements = shown[~masked & ~kept]
+    assert set(replacements) == set(range(tokenizer.vocab_size)) - set(tokenizer.special_ids)
+
+
+def test_whole_words_are_those_of_the_text(family, trained, text_file, packed, corpus_of, tmp_path):
+    """The words come from the text's spaces, not from the word starts that were stored."""
+    tokenizer = Tokenizer.load(trained(family, text_file))
+    words = text_file.read_text(encoding="utf-8").split()[:30]
+    (tmp_path / "line.txt").write_text(" ".join(words), encoding="utf-8")
+    store = packed(corpus_of(tmp_path / "line.txt"), tokenizer, 256)
+    sizes = [len(encoded.ids) for encoded in tokenizer.encode(words)]
+    assert min(sizes) + 2 < max(sizes) <= LONGEST_WORD
+    chosen = chosen_BT(MaskedBatches(store, "train", MaskingConfig(unit="word"), 4000, 0).batch(0))
+    for word in np.split(chosen[:, 1 : 1 + sum(sizes)], np.cumsum(sizes)[:-1], axis=1):
+        assert (word == word[:, :1]).all()
+        assert word.mean() == pytest.approx(0.15, abs=0.022)
+
+
+@pytest.mark.parametrize("unit", ["token", "word"])
+@pytest.mark.parametrize("length", [1, 3, 62])
+def test_the_rate_holds_for_a_short_row_or_one_endless_word(unit, length):
+    ids = np.zeros((20_000, 64), np.int32)
+    ids[:, : length + 2] = [2, *[7] * length, 3]
+    starts = np.broadcast_to(np.arange(64) == 1, ids.shape)
+    chosen = chosen_BT(Masker(MaskingConfig(unit=unit), 64, 9, range(5), 4)(ids, starts, 0, 0))
+    assert chosen.mean(axis=0)[1 : length + 1] == pytest.approx(0.15, abs=0.012)
+
+
+def test_an_epoch_holds_each_row_once_and_is_masked_anew(store):
+    batches = MaskedBatches(store, "train", MaskingConfig(), store.rows_per_epoch, 0)
+    masks = []
+    for batch in map(batches.batch, (0, 1)):
+        assert sorted(original_BT(batch).tolist()) == sorted(stored(store, "train")[0].tolist())
+        masks.append(chosen_BT(batch)[np.lexsort(original_BT(batch).T)])
+    assert (masks[0] & masks[1]).sum() / masks[0].sum() == pytest.approx(0.15, abs=0.03)
+
+
+def test_segments_and_positions(store):
+    batch, tokenizer = (
+        MaskedBatches(store, "train", MaskingConfig(), 200, 0).batch(3),
+        store.tokenizer,
+    )
+    assert batch["segments_BT"].max() > 2
+    assert {name: str(array.dtype) for name, array in batch.items() if array.dtype != np.int32} == {
+        "weights_BP": "float32"
+    }
+    for row, ids in enumerate(batch["ids_BT"]):
+        segments, positions, segment, position = [], [], 1, 0
+        for token in ids[ids != tokenizer.pad_id]:
+            segments.append(segment)
+            positions.append(position)
+            ends = token == tokenizer.sep_id
+            segment, position = (segment + 1, 0) if ends else (segment, position + 1)
+        padding = [0] * (len(ids) - len(segments))
+        assert batch["segments_BT"][row].tolist() == segments + padding
+        assert batch["positions_BT"][row].tolist() == positions + padding
+
+
+@pytest.mark.parametrize("unit", ["token", "word"])
+@pytest.mark.parametrize(("part", "step"), [("train", 1_900_000), ("held_out", 1)])
+def test_a_row_depends_on_the_seed_and_its_position_alone(store, unit, part, step):
+    def batches(size, seed=3):
+        return MaskedBatches(store, part, MaskingConfig(unit=unit), size, seed)
+
+    whole = batches(48).batch(step)
+    hosts = [batches(48).batch(step, slice(start, start + 16)) for start in (0, 16, 32)]
+    halves = [batches(24).batch(2 * step + half) for half in (0, 1)]
+    for parts in (hosts, halves):
+        for name, array in whole.items():
+            assert np.array_equal(np.concatenate([each[name] for each in parts]), array)
+    assert not np.array_equal(original_BT(batches(48, seed=4).batch(step)), original_BT(whole))
+
+
+def test_held_out_rows_come_once_and_empty_rows_follow(store):
+    rows = store.rows("held_out")
+    batches = MaskedBatches(store, "held_out", MaskingConfig(), rows - 3, 0)
+    assert batches.steps_per_epoch == 2
+    first, last = batches.batch(0), batches.batch(1)
+    seen = [*original_BT(first).tolist(), *original_BT(last)[:3].tolist()]
+    assert sorted(seen) == sorted(stored(store, "held_out")[0].tolist())
+    assert last["ids_BT"].shape == first["ids_BT"].shape
+    for empty in (batches.batch(1, slice(3, None)), batches.batch(2)):
+        assert not empty["segments_BT"].any()
+        assert not empty["weights_BP"].any()
+
+
+def test_nothing_held_out_gives_no_steps(packed, corpus_of, text_file, tokenizer):
+    store = packed(corpus_of(text_file, held_out=0), tokenizer)
+    batches = MaskedBatches(store, "held_out", MaskingConfig(), 4, 0)
+    assert batches.steps_per_epoch == 0
+    assert not batches.batch(0)["weights_BP"].any()
+
+
+def test_training_rows_follow_the_mix(packed, corpus_of, text_file, tokenizer, tmp_path):
+    (tmp_path / "small.txt").write_text("ب ب ب\n" * 60, encoding="utf-8")
+    corpus = corpus_of(text_file, tmp_path / "small.txt", weights=(3, 1), held_out=0)
+    store = packed(corpus, tokenizer)
+    ids = original_BT(MaskedBatches(store, "train", MaskingConfig(), 4000, 0).batch(0))
+    letter, is_text = tokenizer.encode(["ب"])[0].ids[0], ~np.isin(ids, tokenizer.special_ids)
+    assert ((ids == letter) | ~is_text).all(axis=1).mean() == pytest.approx(0.25, abs=0.001)
+    assert store.mean_per_row("tokens") == pytest.approx(is_text.sum() / 4000, rel=0.005)
+    counts = store.unigram_counts_V()
+    assert counts[letter] / counts.sum() == pytest.approx((ids[is_text] == letter).mean(), rel=0.01)

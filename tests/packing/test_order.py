@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from flaxtok.packing.order import rows_at
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 16, 17, 1000, 4097])
+def test_every_epoch_holds_each_row_once(size):
+    epochs = rows_at(np.arange(3 * size), [(size, 1.0)], 0).reshape(3, size)
+    assert (np.sort(epochs) == np.arange(size)).all()
+
+
+def test_epochs_seeds_and_neighbours_are_unrelated():
+    size = 20_000
+    first, second = rows_at(np.arange(2 * size), [(size, 1.0)], 0).reshape(2, size)
+    others = [np.arange(size), second, np.roll(first, 1), rows_at(np.arange(size), [(size, 1)], 1)]
+    assert np.abs(np.corrcoef([first, *others])[0, 1:]).max() < 0.03
+
+
+def test_any_row_is_as_likely_to_come_first():
+    firsts = rows_at(np.arange(20_000) * 10, [(10, 1.0)], 0)
+    assert np.abs(np.bincount(firsts) - 2000).max() < 170
+
+
+def test_a_position_needs_no_earlier_ones():
+    corpora, positions = [(3 * 10**9, 0.7), (10**6, 0.3)], 10**11 + np.arange(50)
+    together = rows_at(positions, corpora, 5)
+    assert [rows_at(positions[i : i + 1], corpora, 5)[0] for i in range(50)] == together.tolist()
+    assert len(set(together)) == 50
+    assert (together < 3 * 10**9).sum() == 35
+
+
+def test_each_corpus_gets_its_share_of_every_stretch_and_is_gone_through_evenly():
+    sizes, shares = [500, 7, 60], [0.2, 0.5, 0.3]
+    rows = rows_at(np.arange(6000), list(zip(sizes, shares, strict=True)), 0)
+    corpora = np.searchsorted(np.cumsum(sizes), rows, side="right")
+    for corpus, share in enumerate(shares):
+        assert np.abs((corpora.reshape(-1, 40) == corpus).sum(axis=1) - 40 * share).max() <= 2
+    for visits in np.split(np.bincount(rows), np.cumsum(sizes)[:-1]):
+        assert np.ptp(visits) <= 1
