@@ -1,0 +1,132 @@
+import importlib.resources
+import json
+
+import numpy as np
+import pytest
+
+from flaxtok.hub.export import save_model
+from flaxtok.model.config import Head
+from flaxtok.sources.config import task_config
+from flaxtok.sources.task_data import load_task
+from flaxtok.tasks.batches import PredictionBatches, Target
+from flaxtok.tasks.config import FinetuneConfig
+from flaxtok.tasks.evaluate import TaskModel
+from flaxtok.tasks.inference import encode, piece_logits
+from flaxtok.train.config import HardwareConfig
+from flaxtok.train.predictor import Predictor
+
+SAMPLE = importlib.resources.files("flaxtok") / "sample"
+
+
+@pytest.fixture
+def saved(random_bert, tmp_path):
+    def save(head=None):
+        folder = tmp_path / f"model{len(list(tmp_path.iterdir()))}"
+        save_model(random_bert(head, gain=30), folder)
+        return folder
+
+    return save
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    """A task of pairs, labelled `neg` and `pos`."""
+    words = (SAMPLE / "corpus.txt").read_text(encoding="utf-8").split()
+    words = [word for word in words if word.isalpha()]
+    rows = [f"{' '.join(words[i : i + 4])},{words[-i]},{('neg', 'pos')[i % 2]}" for i in range(60)]
+    (tmp_path / "pairs.csv").write_text("\n".join(["one,two,label", *rows]), encoding="utf-8")
+    task = tmp_path / "pairs.yaml"
+    task.write_text("{kind: classify, train: pairs.csv, text: one, pair: two, label: label}")
+    return task
+
+
+@pytest.mark.slow
+def test_finetune_then_evaluate_and_predict(cli, saved, pairs, tmp_path):
+    out = tmp_path / "out"
+    command = ("finetune", saved(), "--task", pairs, "--out", out, "--set", "finetune.epochs=1")
+    printed = cli(*command)
+    summary = cli(*command, "--json").json
+    assert f"{summary['scores']['test']['f1']:.2f}" in printed.out
+
+    evaluated = cli("evaluate", out, "--task", pairs, "--json").json
+    assert evaluated.items() >= summary["scores"]["test"].items()
+    assert evaluated["per_class"] == summary["per_class"]["test"]
+
+    table = pairs.with_suffix(".csv")
+    lines = cli("predict", out, table, "--text", "one", "--pair", "two").out.splitlines()
+    assert [json.loads(line)["id"] for line in lines] == [str(number + 1) for number in range(60)]
+    refused = cli("predict", out, table, "--text", "one")
+    assert refused.status == 2
+    assert "fine-tuned on pairs" in refused.err
+
+
+def test_labels_follow_their_names_and_not_their_positions(cli, saved, pairs):
+    def accuracy(*labels):
+        model = saved(Head("classify", labels))
+        return cli("evaluate", model, "--task", pairs, "--split", "train", "--json").json[
+            "accuracy"
+        ]
+
+    assert accuracy("neg", "pos") != 50
+    assert accuracy("POS", "Neg") == pytest.approx(100 - accuracy("neg", "pos"))
+
+
+@pytest.mark.parametrize(
+    ("head", "arguments", "message"),
+    [
+        (Head(), (), "has no task head"),
+        (Head("span"), (), "has a span head, but pairs is a classify task"),
+        (Head("classify", ("good", "bad")), (), "no label for neg, pos"),
+        (Head("regress"), ("--split", "tset"), "Did you mean 'test'?"),
+        (Head("regress"), ("--set", "finetune.max_length=65"), "the model has 64 positions"),
+    ],
+)
+def test_a_model_that_does_not_fit_is_refused(cli, saved, pairs, head, arguments, message):
+    refused = cli("evaluate", saved(head), "--task", pairs, *arguments)
+    assert (refused.status, refused.out) == (2, "")
+    assert message in refused.err
+
+
+def test_predict_tags_every_word_and_keeps_empty_lines_in_place(cli, saved, tmp_path):
+    lines = ["زار الوفد ـــ القاهرة", "", "في المدينة " * 80]
+    (tmp_path / "new.txt").write_text("\n".join(lines), encoding="utf-8")
+    model = saved(Head("tag", ("O", "B-LOC", "I-LOC")))
+    records = cli("predict", model, tmp_path / "new.txt", "--json").json
+    assert [record["words"] for record in records] == [line.split() for line in lines]
+    assert [len(record["prediction"]) for record in records] == [4, 0, 160]
+
+
+@pytest.mark.slow
+def test_answers_do_not_depend_on_the_size_or_packing_of_batches(random_bert):
+    model = random_bert(Head("span"), gain=10)
+    data = load_task(task_config({"name": "q", "kind": "span", "test": "questions.json"}, SAMPLE))
+    questions = data.splits["test"][:12]
+    encoding = encode(questions, model, FinetuneConfig(max_length=40))
+    predictor = Predictor(model.shape, model.head, model.weights)
+    packed, alone = (
+        piece_logits(predictor, PredictionBatches(encoding.pieces, target, packing), "")
+        for target, packing in ((Target(), True), (Target(prediction_tokens=1), False))
+    )
+    np.testing.assert_allclose(np.concatenate(packed), np.concatenate(alone), atol=1e-4)
+    for question, result in zip(questions, encoding.decode(packed), strict=True):
+        assert result["prediction"] == question.context[result["start"] : result["end"]] != ""
+
+
+@pytest.mark.slow
+def test_a_published_tagger_gives_the_tags_it_gives_in_pytorch(real_data, torch, hub_model):
+    import transformers
+
+    name = hub_model("dslim/bert-base-NER")
+    sentences = load_task(task_config("conll2003")).splits["test"][:30]
+    records = TaskModel(name, FinetuneConfig(), HardwareConfig()).predict(sentences)
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForTokenClassification.from_pretrained(name).eval()
+    words = [list(sentence.words) for sentence in sentences]
+    batch = tokenizer(words, is_split_into_words=True, padding=True, return_tensors="pt")
+    with torch.no_grad():
+        best = model(**batch).logits.argmax(-1).tolist()
+    for row, record in enumerate(records):
+        firsts = [batch.word_ids(row).index(word) for word in range(len(words[row]))]
+        assert record["prediction"] == [model.config.id2label[best[row][i]] for i in firsts]
+    assert sum(len(record["entities"]) for record in records) > 30
