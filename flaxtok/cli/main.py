@@ -1,6 +1,5 @@
 """The `flaxtok` program. Commands import their rooms when called, so that --help is quick."""
 
-import errno
 import sys
 from collections.abc import Sequence
 
@@ -12,8 +11,10 @@ from flaxtok.cli.analyze import app as analyze
 from flaxtok.cli.doctor import doctor
 from flaxtok.cli.export import export
 from flaxtok.cli.finetune import evaluate, finetune, predict
+from flaxtok.cli.pretrain import pretrain
+from flaxtok.cli.run import init, run
 from flaxtok.cli.tokenizer import tokenizer
-from flaxtok.errors import FlaxtokError, UserError
+from flaxtok.errors import DiskFullError, FlaxtokError, UserError
 
 app = typer.Typer(
     help="Train tokenizers and BERTs in JAX, and find out which tokenizer is better.",
@@ -40,6 +41,9 @@ def _options(
 
 
 # Commands
+app.command()(run)
+app.command()(init)
+app.command()(pretrain)
 app.add_typer(tokenizer, name="tokenizer")
 app.add_typer(data.app, name="data")
 app.command()(pack.pack)
@@ -56,12 +60,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, prog_name="flaxtok")
     except FlaxtokError as error:
         _stop(error)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            _stop(FlaxtokError("The disk is full. Free some space and run the same command again."))
-        if error.filename is None:
-            raise
-        _stop(UserError(f"{error.filename}: {error.strerror}."))
+    except Exception as error:
+        if DiskFullError.explains(error):
+            _stop(DiskFullError())
+        if isinstance(error, OSError) and error.filename:
+            _stop(UserError(f"{error.filename}: {error.strerror}."))
+        raise
 
 
 def _stop(error: FlaxtokError) -> None:

@@ -31,8 +31,8 @@ class CorpusEntry(About):
     """A pattern under $FLAXTOK_DATA. Files that match it are used instead of `remote`."""
     remote: OneOrMore[str]
     local_document: Literal["line", "block"] = "block"
-    max_bytes: int
-    """The size cap: how much UTF-8 text is read, unless the study says otherwise."""
+    max_characters: int
+    """The size cap: how much text is read, unless the study says otherwise."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import re
 
 _MOST_PLACES_KEPT = 20
 
@@ -31,7 +32,8 @@ class Changes:
     def _remember(self, cause: str, place: str) -> None:
         places = self.places.setdefault(cause, [])
         if len(places) < _MOST_PLACES_KEPT:
-            places.append(place)
+            # Without its folders, since reports that are passed on show it.
+            places.append(re.sub(r"^[^:,]*/", "", place))
 
     def tree(self) -> dict[str, dict]:
         return {field.name: dict(getattr(self, field.name)) for field in dataclasses.fields(self)}

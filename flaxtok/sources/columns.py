@@ -12,6 +12,7 @@ _MARKS = "\u061c\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u20
 _PADDING = _MARKS + "\u2066\u2067\u2068\u2069 \t\r\n\u00a0\u2009\u202f\u3000"
 _NAME_NOISE = re.compile(rf"[\s_\-{_PADDING}]+")
 _MOST_NAMES_SHOWN = 20
+NAME_THE_COLUMNS = "Name the columns with the `text` and `label` settings."
 
 
 class Row(NamedTuple):
@@ -63,17 +64,15 @@ def require_columns(names: Sequence[str], columns: Sequence[str], place: str) ->
 
 
 def missing_column(
-    names: Sequence[str], columns: Sequence[str], place: str, advice: str = ""
+    names: Sequence[str], columns: Sequence[str], place: str, advice: str = NAME_THE_COLUMNS
 ) -> UserError:
     present = {folded(name) for name in names}
     missing = next(column for column in columns if folded(column) not in present)
     shown = [shortened(name) for name in names[:_MOST_NAMES_SHOWN] if name.strip()]
     nearest = suggestion(missing, shown)
     hint = f" {nearest}" if nearest.startswith("Did") else ""
-    return UserError(
-        f"{place}: no column '{missing}'. Columns found: {', '.join(shown) or 'none'}.{hint} "
-        f"Name the columns with the `text` and `label` settings.{advice}"
-    )
+    found = ", ".join(shown) or "none"
+    return UserError(f"{place}: no column '{missing}'. Columns found: {found}.{hint} {advice}")
 
 
 def numbered_columns(columns: Sequence[str], width: int, place: str) -> list[int]:

@@ -1,9 +1,8 @@
 """A task as a user describes it: a catalog name, or files and their columns."""
 
-import codecs
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -12,6 +11,7 @@ from flaxtok.errors import UserError, suggestion
 from flaxtok.sources import catalog
 from flaxtok.sources.examples import SPLITS, Kind
 from flaxtok.sources.records import Quoting, is_library_source
+from flaxtok.sources.text import known_encoding
 
 METRICS: dict[Kind, tuple[str, ...]] = {
     "classify": ("f1", "accuracy", "precision", "recall", "binary_f1", "matthews"),
@@ -36,8 +36,8 @@ class TaskConfig(Config):
     text: str | None = None
     pair: str | None = None
     label: str | None = None
-    label_map: dict[str, str | None] = {}
-    encoding: str = "utf-8"
+    label_map: dict[str, str | None] = pydantic.Field(default_factory=dict)
+    encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
     quoting: Quoting | None = None
     header: bool = True
     sheet: str | None = None
@@ -51,7 +51,7 @@ class TaskConfig(Config):
 
     metric: str | None = None
     group: str | None = None
-    finetune: dict[str, Any] = {}
+    finetune: dict[str, Any] = pydantic.Field(default_factory=dict)
 
     @property
     def is_from_catalog(self) -> bool:
@@ -60,15 +60,6 @@ class TaskConfig(Config):
     def chosen(self) -> Tree:
         """The keys whose values are not the defaults."""
         return self.model_dump(exclude_defaults=True)
-
-    @pydantic.field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            codecs.lookup(encoding)
-        except LookupError:
-            raise ValueError(f"unknown encoding '{encoding}'. Try cp1256 or utf-16.") from None
-        return encoding
 
     @pydantic.field_validator("label_map", mode="before")
     @classmethod

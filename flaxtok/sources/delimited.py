@@ -10,6 +10,7 @@ from flaxtok.errors import UserError
 from flaxtok.sources import limits
 from flaxtok.sources.changes import Changes
 from flaxtok.sources.columns import (
+    NAME_THE_COLUMNS,
     Row,
     find_columns,
     folded,
@@ -100,14 +101,14 @@ def _find_header(
             matches = len(wanted & {folded(name) for name in names})
             candidates.append((matches, sum(1 for name in names if name.strip()) > 1, names))
     likeliest = max(candidates, key=lambda candidate: candidate[:2])[2]
-    advice = " Without a header row, set `header` to false and give column numbers."
+    advice = f"{NAME_THE_COLUMNS} If there is no header row, set `header` to false."
     raise missing_column(likeliest, columns, str(path), advice)
 
 
 def _header_columns(names: list[str], columns: Sequence[str], place: str) -> list[int]:
     picks = find_columns(names, columns, place)
     if picks is None:
-        raise missing_column(names, columns, place, f" {_SET_QUOTING}")
+        raise missing_column(names, columns, place, _SET_QUOTING)
     return picks
 
 

@@ -77,7 +77,7 @@ def _parse(text: str, path: Path, first_line: int) -> Any:
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}, line {first_line + error.lineno - 1}: invalid JSON at character "
-            f"{error.colno} ({error.msg.removesuffix(' at').lower()}). Correct or remove the record."
+            f"{error.colno} ({error.msg.removesuffix(' at').lower()}). Correct or remove it."
         ) from None
     except RecursionError:
         pass

@@ -10,8 +10,8 @@ from flaxtok.errors import UserError
 from flaxtok.sources.columns import as_text, shortened, trimmed
 from flaxtok.sources.examples import TextExample
 from flaxtok.sources.labels import LabelCleaner
-from flaxtok.sources.records import Reading, extension, read_rows
-from flaxtok.sources.text import read_lines
+from flaxtok.sources.records import Reading, read_rows
+from flaxtok.sources.text import format_suffix, read_lines
 
 Texts = Iterator[tuple[str, str, str | None, str]]
 """Each example's place, text, second text and label, as written."""
@@ -37,7 +37,9 @@ def folder_texts(folder: Path, reading: Reading) -> Texts:
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
         parts = path.relative_to(folder).parts
         is_hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
-        is_text = extension(path.name) in (".txt", ".text", ".md", "") or path.suffix[1:].isdigit()
+        is_text = (
+            format_suffix(path.name) in (".txt", ".text", ".md", "") or path.suffix[1:].isdigit()
+        )
         if is_hidden or not is_text or len(parts) < 2:
             reading.changes.skip("other_files")
             continue

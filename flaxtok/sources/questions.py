@@ -64,8 +64,7 @@ def _unnested(record: dict, place: str) -> Iterator[tuple[str, dict]]:
 def _required(record: dict, name: str, place: str) -> Any:
     value = field(record, name, place)
     if value is None and name not in record:
-        found = str(missing_column(list(record), [name], place)).partition(" Name the columns")[0]
-        raise UserError(f"{found} Questions are read in SQuAD's layout.")
+        raise missing_column(list(record), [name], place, "Questions take SQuAD's layout.")
     return value
 
 

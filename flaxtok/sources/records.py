@@ -12,9 +12,9 @@ from flaxtok.sources.columns import Row, as_text, find_columns, require_columns
 from flaxtok.sources.delimited import delimited_rows
 from flaxtok.sources.json_objects import json_objects
 from flaxtok.sources.spreadsheet import spreadsheet_rows
+from flaxtok.sources.text import format_suffix
 
 Quoting = Literal["standard", "none"]
-_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 _FORMATS = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -55,15 +55,11 @@ def is_library_source(source: str) -> bool:
     return source.startswith(("hf:", "tfds:"))
 
 
-def extension(source: str) -> str:
-    """The extension that says what a file holds, beneath any that says how it is compressed."""
-    path = Path(source.lower())
-    return (path.with_suffix("") if path.suffix in _COMPRESSIONS else path).suffix
-
-
 def source_format(source: str) -> str | None:
     return (
-        source.partition(":")[0] if is_library_source(source) else _FORMATS.get(extension(source))
+        source.partition(":")[0]
+        if is_library_source(source)
+        else _FORMATS.get(format_suffix(source))
     )
 
 
@@ -131,7 +127,7 @@ def _checked_format(source: str) -> str:
             raise missing_file(source)
         if Path(source).is_dir():
             raise UserError(f"{source} is a folder. Name its files, as in {source}/*.csv.")
-        if extension(source) in _OTHER_OFFICE_FILES:
+        if format_suffix(source) in _OTHER_OFFICE_FILES:
             raise UserError(f"{source}: this format is not read. Save it as .xlsx or CSV.")
     return source_format(source) or "tsv"
 

@@ -18,12 +18,11 @@ from flaxtok.sources.columns import (
 )
 from flaxtok.sources.records import (
     Reading,
-    extension,
     read_objects,
     read_rows,
     source_format,
 )
-from flaxtok.sources.text import read_lines
+from flaxtok.sources.text import format_suffix, read_lines
 
 Word = tuple[str, str, str]
 """A word's place, its text and its tag."""
@@ -40,7 +39,7 @@ def tagged_sentences(
 ) -> Iterator[list[Word]]:
     """With `end`, that word and nothing else ends a sentence, and is left out of it."""
     kind = source_format(source)
-    if extension(source) == ".conllu":
+    if format_suffix(source) == ".conllu":
         words = _conllu_words(Path(source), text or "2", label or "4", reading)
     elif kind in ("csv", "xlsx"):
         words = _table_words(source, text or "word", label or "tag", reading)

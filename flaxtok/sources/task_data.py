@@ -78,10 +78,10 @@ def load_task(config: TaskConfig) -> TaskData:
         splits=parts,
         metric=_metric(task, task.kind, labels),
         group=task.group or task.kind,
-        corpus=task.corpus or task.folder or _fingerprint(map(splits.content, _all(read))),
+        corpus=task.corpus or task.folder or content_fingerprint(map(splits.content, _all(read))),
         notes=notes,
         finetune=task.finetune,
-        fingerprint=_fingerprint([task.kind, labels, *(parts[split] for split in SPLITS)]),
+        fingerprint=content_fingerprint([task.kind, labels, *(parts[split] for split in SPLITS)]),
         paper_name=entry.paper_name if entry else None,
     )
 
@@ -193,7 +193,7 @@ def _warnings(task: TaskFiles, parts: Splits, notes: dict[str, Any]) -> list[str
     return warnings
 
 
-def _fingerprint(parts: Iterable[Any]) -> str:
+def content_fingerprint(parts: Iterable[Any]) -> str:
     def fields(item: Any) -> list[Any]:
         return [getattr(item, field.name) for field in dataclasses.fields(item)]
 

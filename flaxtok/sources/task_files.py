@@ -37,7 +37,7 @@ class TaskFiles(TaskConfig):
     row_lists: dict[str, OneOrMore[str]] | None = None
     """For each split, files that list its row numbers in `train`, from 0."""
     trec_members: str | None = None
-    pair_map: dict[str, str] = {}
+    pair_map: dict[str, str] | None = None
     id_prefix: str = ""
     sentence_end: str | None = None
     known_tags: tuple[str, ...] = ()
@@ -141,7 +141,7 @@ class _Reader:
         text, label = ("text", "label") if task.header else ("1", "2")
         columns = (task.text or text, task.pair, task.label or label)
         return (
-            (place, text, pair and task.pair_map.get(pair, pair), label)
+            (place, text, pair and (task.pair_map or {}).get(pair, pair), label)
             for place, text, pair, label in labelled_texts.table_texts(source, columns, reading)
         )
 

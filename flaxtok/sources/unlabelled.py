@@ -14,7 +14,6 @@ from flaxtok.sources.questions import read_questions
 from flaxtok.sources.records import (
     Quoting,
     Reading,
-    extension,
     field,
     is_library_source,
     is_record_source,
@@ -23,7 +22,7 @@ from flaxtok.sources.records import (
 )
 from flaxtok.sources.tagged_words import conll_lines, tagged_sentences
 from flaxtok.sources.tags import are_entity_tags
-from flaxtok.sources.text import read_lines
+from flaxtok.sources.text import format_suffix, read_lines
 
 _CONLL_EXTENSIONS = (".conll", ".iob", ".iob2", ".bio", ".bioes")
 _LINES_JUDGED = 100
@@ -70,7 +69,7 @@ def _lines(source: str, reading: Reading) -> list[str]:
 
 def _sentences(source: str, text: str | None, reading: Reading) -> Iterator[list[str]]:
     kind = source_format(source)
-    if extension(source) == ".conllu":
+    if format_suffix(source) == ".conllu":
         for sentence in tagged_sentences(source, None, None, reading):
             yield [word for _, word, _ in sentence]
     elif kind in (None, "tsv") and not text and _is_conll(source, reading):
@@ -97,7 +96,7 @@ def _sentences(source: str, text: str | None, reading: Reading) -> Iterator[list
 
 def _is_conll(source: str, reading: Reading) -> bool:
     """By its name, or because its lines end in entity tags, which running text does not."""
-    if extension(source) in _CONLL_EXTENSIONS:
+    if format_suffix(source) in _CONLL_EXTENSIONS:
         return True
     head = itertools.islice(conll_lines(Path(source), reading), _LINES_JUDGED)
     rows = [fields for _, fields in head if fields]

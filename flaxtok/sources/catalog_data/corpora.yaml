@@ -1,5 +1,5 @@
 # Pretraining text. Files under $FLAXTOK_DATA that match `local` are used if there are any;
-# otherwise `remote` is streamed. Reading stops at `max_bytes` of text.
+# otherwise `remote` is streamed. Reading stops at `max_characters`.
 
 wikipedia-ar:
   title: Arabic Wikipedia
@@ -9,7 +9,7 @@ wikipedia-ar:
   variety: MSA
   local: corpus/ar/wikipedia-msa*.txt*
   remote: hf:wikimedia/wikipedia:20231101.ar
-  max_bytes: 4000000000
+  max_characters: 2_000_000_000
 
 wikipedia-arz:
   title: Egyptian Arabic Wikipedia
@@ -19,7 +19,7 @@ wikipedia-arz:
   variety: Egyptian
   local: corpus/ar/wikipedia-egyptian*.txt*
   remote: hf:wikimedia/wikipedia:20231101.arz
-  max_bytes: 2000000000
+  max_characters: 1_000_000_000
 
 wikipedia-en:
   title: English Wikipedia
@@ -29,7 +29,7 @@ wikipedia-en:
   variety: English
   local: corpus/en/wikipedia-en*.txt*
   remote: hf:wikimedia/wikipedia:20231101.en
-  max_bytes: 20000000000
+  max_characters: 20_000_000_000
 
 cc100-ar:
   title: The Arabic part of CC-100
@@ -39,4 +39,4 @@ cc100-ar:
   variety: mixed
   local: corpus/ar/cc100*.txt*
   remote: hf:https://data.statmt.org/cc-100/ar.txt.xz
-  max_bytes: 30000000000
+  max_characters: 17_000_000_000
