@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -187,8 +187,8 @@ def build(
         return write_manifest(folder, Manifest(recipe, True, summary, seconds))
 
 
-def require_empty(folder: Path) -> None:
-    if _contents(folder):
+def require_empty(folder: Path, besides: Sequence[str] = ()) -> None:
+    if any(entry.name not in besides for entry in _contents(folder)):
         raise UserError(
             f"{folder} holds files that flaxtok did not write. Choose a new or empty folder."
         )

@@ -147,13 +147,23 @@ def nested(dotted_key: str, value: Any) -> Tree:
     return {first: nested(rest, value) if rest else value}
 
 
+def with_value(tree: Tree, dotted_key: str, value: Any) -> Tree:
+    first, _, rest = dotted_key.partition(".")
+    section = tree[first] if isinstance(tree.get(first), dict) else {}
+    return tree | {first: with_value(section, rest, value) if rest else value}
+
+
+def parse_override(override: str) -> tuple[str, Any]:
+    """The key and the YAML value of a `--set KEY=VALUE` argument."""
+    key, equals, text = override.partition("=")
+    if not equals or not key.strip():
+        raise UserError(f"--set {override}: expected KEY=VALUE, as in pretrain.steps=100.")
+    return key.strip(), _parse_yaml(text, f"--set {key}")
+
+
 def with_overrides(tree: Tree, overrides: Iterable[str]) -> Tree:
-    """Apply `--set KEY=VALUE` arguments, whose values are YAML."""
     for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals or not key.strip():
-            raise UserError(f"--set {override}: expected KEY=VALUE, as in pretrain.steps=100.")
-        tree = merged(tree, nested(key.strip(), _parse_yaml(text, f"--set {key}")))
+        tree = with_value(tree, *parse_override(override))
     return tree
 
 

@@ -1,6 +1,8 @@
 """The errors that reach a user as one message, without a traceback."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,6 +19,19 @@ class UserError(FlaxtokError):
     """A mistake in a file, key or argument. The message gives the place, cause and remedy."""
 
     exit_status = 2
+
+
+class DiskFullError(FlaxtokError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The disk is full. Finished stages and checkpoints are intact: free some space and "
+            "run the same command again."
+        )
+
+    @staticmethod
+    def explains(error: BaseException) -> bool:
+        """Libraries in Rust and C++ report a full disk only in their messages."""
+        return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT))
 
 
 class PreemptedError(FlaxtokError):

@@ -70,7 +70,7 @@ def training_seconds(source: str | Path) -> float | None:
     manifest = artifacts.peek(Path(source))
     if manifest is None or manifest.recipe.kind != "tokenizer":
         return None
-    return manifest.seconds
+    return manifest.summary.get("train_seconds")
 
 
 def renyi_efficiency(counts_V: NDArray[np.int64]) -> float | None:

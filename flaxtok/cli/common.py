@@ -29,9 +29,12 @@ def settings(
     overrides: list[str] | None, config: Path | None = None, flags: Mapping[str, Any] | None = None
 ) -> "Settings":
     """A stage's settings: its file, then its flags by dotted key (None: not given), then --set."""
-    from flaxtok.study.settings import stage_settings
+    from flaxtok.config import with_value
+    from flaxtok.study.spec import stage_settings
 
-    given = {key: value for key, value in (flags or {}).items() if value is not None}
+    given: dict[str, Any] = {}
+    for key, value in (flags or {}).items():
+        given = given if value is None else with_value(given, key, value)
     return stage_settings(config, given, overrides or [])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
-from flaxtok.config import Config
+from flaxtok.config import Config, Tree
 
 Weights = dict[str, NDArray[np.float32]]
 """A model's arrays on the host, by dotted path, such as `layers.0.query.kernel`."""
@@ -23,6 +23,8 @@ _SIZES = {
     "large": (24, 1024),
 }
 _HEAD_WIDTH = 64
+NEIGHBOUR_CHANNELS = 32
+"""Of the embeddings, given over to waves of the position by the `neighbour` start."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,11 +62,28 @@ class ModelConfig(Config):
     init: Literal["bert", "neighbour"] | None = None
 
     @pydantic.model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
+    def _sizes_fit_together(self) -> Self:
         shape = self.shape(vocab_size=0)
         if shape.width % shape.heads:
             raise ValueError(f"width {shape.width} is not a multiple of heads {shape.heads}.")
+        if self.init == "neighbour" and not self._has_room_for_waves:
+            raise ValueError(
+                f"init: neighbour needs a width of at least {2 * NEIGHBOUR_CHANNELS}, with "
+                f"{NEIGHBOUR_CHANNELS} or more for each head. Set init: bert."
+            )
         return self
+
+    @property
+    def _has_room_for_waves(self) -> bool:
+        shape = self.shape(vocab_size=0)
+        return shape.width >= max(2, shape.heads) * NEIGHBOUR_CHANNELS
+
+    def resolved(self) -> Tree:
+        """The sizes and the start that these settings stand for."""
+        sizes = dataclasses.asdict(self.shape(vocab_size=0))
+        return {key: sizes[key] for key in self.tree() if key in sizes} | {
+            "init": self.initialization
+        }
 
     def shape(self, vocab_size: int) -> BertShape:
         layers, width = _SIZES[self.size]
@@ -81,4 +100,4 @@ class ModelConfig(Config):
         shape = self.shape(vocab_size=0)
         layers, width = _SIZES["tiny"]
         is_tiny = shape.layers <= layers and shape.width <= width
-        return self.init or ("neighbour" if is_tiny else "bert")
+        return self.init or ("neighbour" if is_tiny and self._has_room_for_waves else "bert")

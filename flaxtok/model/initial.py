@@ -5,16 +5,14 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
-from flaxtok.errors import UserError
 from flaxtok.model.bert import weight_shapes
-from flaxtok.model.config import BertShape, Head, Weights
+from flaxtok.model.config import NEIGHBOUR_CHANNELS, BertShape, Head, Weights
 
 __all__ = ["initial_weights", "neighbour_weights", "weight_shapes", "with_head"]
 
 _STANDARD_DEVIATION = 0.02
-_WAVES = 16
 _WAVE_AMPLITUDE = 0.056
-_FREQUENCIES = np.pi / 2 * 0.72 ** np.arange(_WAVES)
+_FREQUENCIES = np.pi / 2 * 0.72 ** np.arange(NEIGHBOUR_CHANNELS // 2)
 _ATTENTION_GAIN = 1.3
 
 
@@ -47,12 +45,7 @@ def neighbour_weights(shape: BertShape, counts_V: NDArray[np.int64], seed: int) 
     rewards position until attention has found it. Here the first channels carry only waves of
     the position, and each head's query is its key rotated by that head's offset.
     """
-    channels, head_width = 2 * _WAVES, shape.width // shape.heads
-    if head_width < channels or shape.width < 2 * channels:
-        raise UserError(
-            f"model.init: neighbour needs a width of at least {2 * channels}, with at least "
-            f"{channels} for each head. Set model.init: bert."
-        )
+    channels, head_width = NEIGHBOUR_CHANNELS, shape.width // shape.heads
     weights = initial_weights(shape, Head(), seed)
     weights["masked_lm.bias"][:] = np.log((counts_V + 1) / (counts_V + 1).sum())
     angles = np.arange(shape.max_length)[:, None] * _FREQUENCIES

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from flaxtok import artifacts
 from flaxtok.study.outcome import Cell, Outcome
 
 COLUMNS = ("arm", "pretrain_seed", "task", "finetune_seed", "split", "metric", "value", "status")
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# Some spreadsheets also begin a field after a semicolon or a tab.
+_FORMULA_START = re.compile(r"(^|[;\t])(?=\s*[-=+@])")
 
 
 def write_results(outcome: Outcome) -> Path:
@@ -55,4 +57,4 @@ def _as_text(name: str) -> str:
     """A spreadsheet runs a field that starts like a formula, unless an apostrophe comes first."""
     # The csv module leaves a bare carriage return unquoted, where it would start a new row.
     name = name.replace("\r", " ")
-    return f"'{name}" if name.lstrip().startswith(_FORMULA_STARTS) else name
+    return _FORMULA_START.sub(r"\1'", name)

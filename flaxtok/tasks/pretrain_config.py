@@ -1,12 +1,11 @@
 """The `pretrain` section, and the key of a pretraining run."""
 
-import dataclasses
 from typing import Self
 
 import pydantic
 
 from flaxtok.artifacts import Recipe
-from flaxtok.config import Seeds
+from flaxtok.config import Seeds, Tree
 from flaxtok.model.config import ModelConfig
 from flaxtok.packing.config import MaskingConfig
 from flaxtok.train.config import CheckpointConfig, TrainConfig
@@ -25,6 +24,8 @@ class PretrainConfig(TrainConfig, CheckpointConfig):
     """A budget of equal work."""
     masking: MaskingConfig = MaskingConfig()
     seeds: Seeds = (0,)
+    new_vocabulary: bool = False
+    """Lets a model that is continued move to the tokenizer of the packed data."""
     evaluate_every: pydantic.PositiveInt | None = None
     """Defaults to ten evaluations in a run, and at least one every 10,000 steps."""
     evaluate_rows: pydantic.PositiveInt = 1024
@@ -35,6 +36,10 @@ class PretrainConfig(TrainConfig, CheckpointConfig):
         if len(given) > 1:
             raise ValueError(f"{' and '.join(given)} are each a budget. Set all but one to null.")
         return self
+
+    def keyed_settings(self) -> Tree:
+        unkeyed = "seeds", "evaluate_every", "evaluate_rows", "new_vocabulary"
+        return self.result_settings(*unkeyed, *CheckpointConfig.model_fields)
 
     def step_count(self, rows_per_epoch: float, flops_per_row: float) -> int:
         if self.epochs is not None:
@@ -48,13 +53,10 @@ def pretrain_recipe(
     packed_key: str, start: ModelConfig | str, config: PretrainConfig, seed: int
 ) -> Recipe:
     """`start` describes a new model, or is the fingerprint of one to continue from."""
-    unkeyed = ("seeds", "evaluate_every", "evaluate_rows", *CheckpointConfig.model_fields)
-    settings = {"pretrain": config.result_settings(*unkeyed) | {"seed": seed}}
+    settings = {"pretrain": config.keyed_settings() | {"seed": seed}}
     inputs = {"packed data or its tokenizer": packed_key}
     if isinstance(start, str):
         inputs["starting model"] = start
     else:
-        sizes = dataclasses.asdict(start.shape(vocab_size=0))
-        del sizes["vocab_size"]
-        settings["model"] = sizes | {"init": start.initialization}
+        settings["model"] = start.resolved()
     return Recipe("pretrain", _ALGORITHM_VERSION, settings, inputs)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,7 +36,16 @@ class FlatTokens:
     lengths: NDArray[np.int64]
 
 
-def concatenated(lists: Iterable[Iterable[int]]) -> NDArray[np.int64]:
+def in_groups(texts: Sequence[str], size: int) -> Iterator[list[str]]:
+    return (list(texts[start : start + size]) for start in range(0, len(texts), size))
+
+
+def joined(parts: Iterable[FlatTokens]) -> FlatTokens:
+    columns = zip(*((part.ids, part.word_starts, part.lengths) for part in parts), strict=True)
+    return FlatTokens(*map(np.concatenate, columns))
+
+
+def _concatenated(lists: Iterable[Iterable[int]]) -> NDArray[np.int64]:
     return np.fromiter(itertools.chain.from_iterable(lists), np.int64)
 
 
@@ -50,16 +59,16 @@ def ranges(starts_N: NDArray[np.int64], lengths_N: NDArray[np.int64]) -> NDArray
 
 def raw_spans(encodings: Sequence[Encoding]) -> NDArray[np.int64]:
     pairs = itertools.chain.from_iterable(encoding.offsets for encoding in encodings)
-    return concatenated(pairs).reshape(-1, 2)
+    return _concatenated(pairs).reshape(-1, 2)
 
 
 def flatten(encodings: Sequence[Encoding], dtype: type, *, has_words: bool) -> FlatTokens:
     """Where a pipeline has no words, each token is one, save that a character stays whole."""
     lengths = np.fromiter(map(len, encodings), np.int64, len(encodings))
-    ids = concatenated(encoding.ids for encoding in encodings)
+    ids = _concatenated(encoding.ids for encoding in encodings)
     word_starts = np.ones(len(ids), np.bool_)
     if has_words:
-        words = concatenated(encoding.word_ids for encoding in encodings)
+        words = _concatenated(encoding.word_ids for encoding in encodings)
         word_starts[1:] = words[1:] != words[:-1]
     else:
         spans = raw_spans(encodings)

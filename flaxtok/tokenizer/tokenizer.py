@@ -9,11 +9,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import tokenizers
 from numpy.typing import NDArray
 
 from flaxtok.artifacts import digest, write_atomically, write_json
 from flaxtok.tokenizer.boundaries import SPACE_MARK
-from flaxtok.tokenizer.encoded import Encoded, FlatTokens, flatten, raw_spans, tidy_spans
+from flaxtok.tokenizer.encoded import (
+    Encoded,
+    FlatTokens,
+    flatten,
+    in_groups,
+    joined,
+    raw_spans,
+    tidy_spans,
+)
 from flaxtok.tokenizer.loading import GENERIC_CLASS, read_pipeline
 from flaxtok.tokenizer.pipeline import (
     Pipeline,
@@ -52,7 +61,8 @@ class Tokenizer:
         )
         splitter = self.backend.pre_tokenizer
         self._has_words = bool(splitter) and len(splitter.pre_tokenize_str("a b")) > 1
-        self._cache = WordCache(self.encode_plainly) if splits_at_spaces(self.pipeline) else None
+        by_word = splits_at_spaces(self.pipeline)
+        self._cache = WordCache(self.backend, self.id_dtype) if by_word else None
 
     @classmethod
     def load(cls, source: str | Path) -> Self:
@@ -95,9 +105,8 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
         result = []
-        for start in range(0, len(texts), _TEXTS_PER_CALL):
-            batch = list(texts[start : start + _TEXTS_PER_CALL])
-            encodings = self.backend.encode_batch(batch, add_special_tokens=False)
+        for batch in in_groups(texts, _TEXTS_PER_CALL):
+            encodings = self._encodings(batch)
             flat = flatten(encodings, np.int32, has_words=self._has_words)
             spans = tidy_spans(batch, raw_spans(encodings), flat.lengths, self._is_space[flat.ids])
             ids = flat.ids.astype(np.int32, copy=False)
@@ -140,16 +149,13 @@ class Tokenizer:
         return self._cache.encode(lines) if self._cache and lines else self.encode_plainly(lines)
 
     def encode_plainly(self, lines: Sequence[str]) -> FlatTokens:
-        parts = []
-        for start in range(0, max(1, len(lines)), _TEXTS_PER_CALL):
-            batch = list(lines[start : start + _TEXTS_PER_CALL])
-            encodings = self.backend.encode_batch(batch, add_special_tokens=False)
-            parts.append(flatten(encodings, self.id_dtype, has_words=self._has_words))
-        return FlatTokens(
-            np.concatenate([part.ids for part in parts]),
-            np.concatenate([part.word_starts for part in parts]),
-            np.concatenate([part.lengths for part in parts]),
+        return joined(
+            flatten(self._encodings(batch), self.id_dtype, has_words=self._has_words)
+            for batch in (in_groups(lines, _TEXTS_PER_CALL) if lines else [[]])
         )
+
+    def _encodings(self, texts: list[str]) -> list[tokenizers.Encoding]:
+        return self.backend.encode_batch(texts, add_special_tokens=False)
 
     @functools.cached_property
     def _is_space(self) -> NDArray[np.bool_]:

@@ -1,41 +1,40 @@
 """Corpus encoding that meets each distinct word once, and gathers the rest with numpy."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import tokenizers
 
-from flaxtok.tokenizer.encoded import FlatTokens, ranges
+from flaxtok.tokenizer.encoded import FlatTokens, flatten, in_groups, joined, ranges, raw_spans
 
 # About 200 MB when full. Frequent words are back soon after it is emptied.
 _MOST_WORDS = 1_000_000
 _MOST_CHARACTERS = 20_000_000
-
-
-def split_at_spaces(lines: Sequence[str]) -> tuple[pa.ListArray, pa.DictionaryArray]:
-    """Each line's words, and all words as indices into the distinct ones."""
-    words = pc.split_pattern(pa.array(lines, pa.large_string()), " ")
-    return words, words.flatten().dictionary_encode()
+# A text costs the library as much as several words do, so new words go to it in groups.
+_WORDS_PER_TEXT = 64
+_WORDS_PER_CALL = 128 * _WORDS_PER_TEXT
 
 
 class WordCache:
     """Right only for pipelines of which `pipeline.splits_at_spaces` holds."""
 
-    def __init__(self, encode: Callable[[Sequence[str]], FlatTokens]):
-        self._encode = encode
+    def __init__(self, backend: tokenizers.Tokenizer, dtype: type):
+        self._backend, self._dtype = backend, dtype
         self._empty()
 
     def _empty(self) -> None:
         self._slots: dict[str, int] = {}
         self._characters = 0
-        nothing = self._encode([])
-        self._ids, self._word_starts = nothing.ids, nothing.word_starts
+        self._ids: np.ndarray = np.empty(0, self._dtype)
+        self._word_starts = np.empty(0, np.bool_)
         self._bounds = np.zeros(1, np.int64)
 
     def encode(self, lines: Sequence[str]) -> FlatTokens:
-        words_by_line, words = split_at_spaces(lines)
+        words_by_line = pc.split_pattern(pa.array(lines, pa.large_string()), " ")
+        words = words_by_line.flatten().dictionary_encode()
         distinct = self._slots_of(words.dictionary.to_numpy(zero_copy_only=False))
         firsts = self._bounds[distinct]
         counts = self._bounds[distinct + 1] - firsts
@@ -53,7 +52,7 @@ class WordCache:
         is_new = slots < 0
         new_words = words[is_new].tolist()
         if new_words:
-            new = self._encode(new_words)
+            new = joined(map(self._encode_words, in_groups(new_words, _WORDS_PER_CALL)))
             new_slots = range(len(self._slots), len(self._slots) + len(new_words))
             slots[is_new] = np.arange(new_slots.start, new_slots.stop)
             self._slots.update(zip(new_words, new_slots, strict=True))
@@ -62,3 +61,18 @@ class WordCache:
             self._word_starts = np.concatenate([self._word_starts, new.word_starts])
             self._bounds = np.concatenate([self._bounds, self._bounds[-1] + np.cumsum(new.lengths)])
         return slots
+
+    def _encode_words(self, words: list[str]) -> FlatTokens:
+        texts = [" ".join(group) for group in in_groups(words, _WORDS_PER_TEXT)]
+        encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        flat = flatten(encodings, self._dtype, has_words=True)
+        sizes = np.fromiter(map(len, words), np.int64, len(words))
+        ends = np.cumsum(sizes + 1) - 1
+        origins = np.repeat((ends - sizes)[::_WORDS_PER_TEXT], flat.lengths)
+        spans = raw_spans(encodings) + origins[:, None]
+        owners = np.searchsorted(ends, spans[:, 1]).clip(max=len(words) - 1)
+        if np.all((spans[:, 0] >= (ends - sizes)[owners]) & (spans[:, 0] < ends[owners])):
+            return FlatTokens(flat.ids, flat.word_starts, np.bincount(owners, minlength=len(words)))
+        # Reordered combining marks can be aligned with the space before their word.
+        encodings = self._backend.encode_batch(words, add_special_tokens=False)
+        return flatten(encodings, self._dtype, has_words=True)

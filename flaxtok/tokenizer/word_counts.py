@@ -13,6 +13,7 @@ import tokenizers
 from numpy.typing import NDArray
 
 from flaxtok.progress import progress_bar
+from flaxtok.tokenizer.encoded import in_groups
 from flaxtok.tokenizer.pipeline import as_pipeline, splits_at_spaces
 
 WordCounts = dict[str, int]
@@ -43,15 +44,14 @@ def count_words(lines: Sequence[str], frame: tokenizers.Tokenizer) -> WordCounts
 def _distinct_by_count(lines: Sequence[str]) -> Iterator[tuple[str, int]]:
     """Each space-separated string once, joined with others that occur equally often."""
     counts: dict[str, int] = collections.defaultdict(int)
-    for start in range(0, len(lines), _LINES_PER_CHUNK):
-        chunk = pa.array(lines[start : start + _LINES_PER_CHUNK], pa.large_string())
+    for some_lines in in_groups(lines, _LINES_PER_CHUNK):
+        chunk = pa.array(some_lines, pa.large_string())
         words, numbers = pc.split_pattern(chunk, " ").flatten().value_counts().flatten()
         for word, number in zip(words.to_pylist(), numbers.to_pylist(), strict=True):
             counts[word] += number
     for count, group in itertools.groupby(sorted(counts.items(), key=itemgetter(1)), itemgetter(1)):
-        words = [word for word, _ in group]
-        for start in range(0, len(words), _WORDS_PER_CALL):
-            yield " ".join(words[start : start + _WORDS_PER_CALL]), count
+        for some_words in in_groups([word for word, _ in group], _WORDS_PER_CALL):
+            yield " ".join(some_words), count
 
 
 def as_arrays(

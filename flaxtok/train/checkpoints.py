@@ -16,7 +16,7 @@ from etils import epath
 
 from flaxtok import artifacts
 from flaxtok.config import Tree
-from flaxtok.errors import FlaxtokError, UserError
+from flaxtok.errors import DiskFullError, UserError
 from flaxtok.model.bert import weight_shapes
 from flaxtok.model.config import BertShape, Head, Weights
 from flaxtok.progress import say
@@ -67,7 +67,7 @@ class Checkpoints:
             "totals": totals,
         }
         state = ocp.args.StandardSave(trainer.state._asdict())
-        with self._explaining_full_disk():
+        with _explaining_full_disk():
             self._manager.save(
                 trainer.step_count,
                 args=ocp.args.Composite(state=state, about=ocp.args.JsonSave(about)),
@@ -95,20 +95,19 @@ class Checkpoints:
 
     def close(self) -> None:
         """Waits for the save in progress."""
-        with self._explaining_full_disk():
+        with _explaining_full_disk():
             self._manager.close()
 
-    @contextlib.contextmanager
-    def _explaining_full_disk(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError) as error:
-            if not any(cause in str(error) for cause in ("No space left", "quota exceeded")):
-                raise
-            raise FlaxtokError(
-                f"The disk is full, so a checkpoint could not be written to {self._directory}. "
-                "Earlier ones are intact. Free some space and run the same command again."
-            ) from None
+
+@contextlib.contextmanager
+def _explaining_full_disk() -> Iterator[None]:
+    """At once, since TensorStore calls a full disk RESOURCE_EXHAUSTED, like a full device."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        if DiskFullError.explains(error):
+            raise DiskFullError from None
+        raise
 
 
 def saved_steps(folder: Path) -> list[int]:

@@ -16,7 +16,27 @@ from flaxtok.progress import say
 from flaxtok.train.config import HardwareConfig, Precision
 
 _JOIN_SECONDS = 600
-_NARROWEST_CPU_BFLOAT16_MODEL = 256
+_FAST_CPU_BFLOAT16_SINCE = (0, 12)
+# Dense bfloat16 TFLOP/s of one JAX device, from the makers' data sheets. First match wins.
+_PEAK_TFLOPS = {
+    "H100 PCIe": 756,
+    "H100 NVL": 835,
+    "H100": 989,
+    "H200": 989,
+    "B200": 2250,
+    "A100": 312,
+    "L40S": 362,
+    "L40": 181,
+    "L4": 121,
+    "RTX 4090": 165,
+    "TPU v3": 61.5,
+    "TPU v4": 275,
+    "TPU v5 lite": 197,
+    "TPU v5": 459,
+    "TPU v6 lite": 918,
+}
+_ASSUMED_UTILIZATION = 0.35
+_ASSUMED_CORE_FLOPS = 5e10
 
 
 @functools.cache
@@ -44,6 +64,24 @@ def start(hardware: HardwareConfig) -> None:
 def describe_devices() -> str:
     hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
     return f"{jax.device_count()} x {jax.devices()[0].device_kind}{hosts}, JAX {jax.__version__}"
+
+
+def peak_flops_per_second() -> float | None:
+    """Of all the devices together, where their kind is a known accelerator."""
+    kind = jax.devices()[0].device_kind
+    peak = next((rate for name, rate in _PEAK_TFLOPS.items() if name in kind), None)
+    return peak and peak * 1e12 * jax.device_count()
+
+
+def expected_flops_per_second(hardware: HardwareConfig) -> tuple[float, str]:
+    """A rate for estimates, and the assumption behind it."""
+    share = f"{_ASSUMED_UTILIZATION:.0%} of the peak of"
+    if peak := peak_flops_per_second():
+        return _ASSUMED_UTILIZATION * peak, f"{share} {describe_devices()}"
+    if hardware.platform in ("gpu", "tpu") or jax.default_backend() != "cpu":
+        return _ASSUMED_UTILIZATION * _PEAK_TFLOPS["H100"] * 1e12, f"{share} one H100"
+    rate = _ASSUMED_CORE_FLOPS * (os.cpu_count() or 1)
+    return rate, f"{rate / 1e9:,.0f} GFLOP/s on this machine's CPU"
 
 
 def _join_hosts(hardware: HardwareConfig) -> None:
@@ -92,25 +130,24 @@ def from_every_host(value: int) -> list[int]:
 def execution_for(
     hardware: HardwareConfig,
     precision: Precision,
-    width: int,
     dropout: float = 0.0,
     attention_dropout: float = 0.0,
 ) -> Execution:
     if precision == "auto":
-        precision = "bfloat16" if _bfloat16_is_faster(width) else "float32"
+        precision = "bfloat16" if _bfloat16_is_faster() else "float32"
     execution = Execution(precision, dropout, attention_dropout, hardware.attention, hardware.remat)
     check_route(execution, jax.default_backend())
     return execution
 
 
-def _bfloat16_is_faster(width: int) -> bool:
+def _bfloat16_is_faster() -> bool:
     device = jax.local_devices()[0]
     if device.platform == "gpu":
         return float(getattr(device, "compute_capability", 8)) >= 8
     if device.platform == "cpu":
         processor = Path("/proc/cpuinfo")
         has_bfloat16 = processor.exists() and "avx512_bf16" in processor.read_text()
-        return has_bfloat16 and width >= _NARROWEST_CPU_BFLOAT16_MODEL
+        return has_bfloat16 and jax.__version_info__ >= _FAST_CPU_BFLOAT16_SINCE
     return True
 
 

@@ -31,6 +31,9 @@ _STEPS_BETWEEN_HOST_VOTES = 10
 class StopTraining(Exception):
     """Raised by an evaluation to end the training early."""
 
+    def __init__(self, record: Record):
+        self.record = record
+
 
 @dataclasses.dataclass
 class Totals:
@@ -62,7 +65,6 @@ def train(
         bar = stack.enter_context(progress_bar(label, trainer.steps, trainer.step_count))
         signalled = stack.enter_context(_sigterm()) if checkpoints else threading.Event()
         batches = stack.enter_context(contextlib.closing(_prefetched(trainer, batch_at)))
-        stack.enter_context(contextlib.suppress(StopTraining))
         meter = _Meter(trainer, totals)
 
         if trainer.steps == 0 and checkpoints:
@@ -76,7 +78,11 @@ def train(
             if evaluates or saves or is_last or step % trainer.config.log_every == 0:
                 log.write(step, meter.read())
                 if evaluate and evaluates:
-                    log.write(step, _finite(evaluate(), step))
+                    try:
+                        log.write(step, _finite(evaluate(), step))
+                    except StopTraining as stop:
+                        log.write(step, stop.record)
+                        break
                 if checkpoints and (saves or is_last):
                     checkpoints.save(trainer, dataclasses.asdict(totals))
                 meter.restart()

@@ -40,7 +40,7 @@ class Predictor:
         # cuDNN has no float32 form, and the routes agree in their results.
         if precision == "float32":
             hardware = hardware.model_copy(update={"attention": "xla"})
-        self._execution = devices.execution_for(hardware, precision, shape.width)
+        self._execution = devices.execution_for(hardware, precision)
         self._shape, self._head, self._weights, self._mesh = shape, head, used, mesh
 
     def logits(self, batch: Batch) -> NDArray[np.float32]:

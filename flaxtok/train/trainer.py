@@ -30,7 +30,7 @@ class Trainer:
         self._hardware, self._seed = hardware, seed
         mesh = make_mesh(hardware.fsdp, jax.devices())
         execution = devices.execution_for(
-            hardware, config.precision, shape.width, config.dropout, config.attention_dropout_rate
+            hardware, config.precision, config.dropout, config.attention_dropout_rate
         )
         adam = config.adam_beta1, config.adam_beta2, config.adam_epsilon, config.weight_decay
         self.plan = StepPlan(

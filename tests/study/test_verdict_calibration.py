@@ -30,6 +30,7 @@ class Design:
     run_on_example: float = 0.25
     first_arm_noise: float = 1
     one_test_set: bool = False
+    failed_share: float = 0
 
     @property
     def spread(self):
@@ -72,6 +73,9 @@ def simulate(design, studies=STUDIES, gap=0.0, seed=0):
             scores = test_set.scores_FR(tallies[task].reshape(-1, EXAMPLES, 2))
             scores = scores.reshape(arms, pretrainings, finetunings, -1)
             runs = {str(arm): dict(enumerate(scores[arm])) for arm in range(arms)}
+            for by_seed in runs.values() if design.failed_share else ():
+                if random.random() < design.failed_share * pretrainings:
+                    del by_seed[random.integers(pretrainings)]
             floors = {"majority class": np.full(scores.shape[-1], 50.0)}
             scored.append(TaskScores(str(task), str(task % sets), EXAMPLES, runs, floors))
         yield judge(scored)
@@ -97,6 +101,7 @@ HARD = {
     "one arm's seeds are four times as noisy": Design(first_arm_noise=4),
     "example noise dominates": Design(pretrainings=10, arm_on_example=0.6),
     "7 tasks on one test set": Design(2, 7, arm_on_example=0.6, one_test_set=True),
+    "a tenth of the cells failed": Design(2, 7, pretraining=0.1, failed_share=0.1),
     "2 pretraining seeds": Design(pretrainings=2, pretraining=0.1),
     "3 pretraining x 3 fine-tuning seeds": Design(finetunings=3, pretraining=0.1),
     "equal checkpoints, 3 fine-tuning seeds": Design(2, 7, 1, 3, **NO_PRETRAINING_NOISE),

@@ -1,5 +1,6 @@
 """The report's plots, each small enough to read on a phone or in one column of a paper."""
 
+import re
 import tempfile
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,7 @@ _DETECTED, _UNDETECTED = plotting.COLOURS[0], "#7b8591"
 
 
 def intervals(name: str, caption: str, axis: str, gaps: Sequence[tuple[str, Interval]]) -> Picture:
-    labels = [textwrap.fill(label, _LABEL_WIDTH, max_lines=3, placeholder="…") for label, _ in gaps]
+    labels = [_wrapped(label) for label, _ in gaps]
     row_height = 0.16 + 0.13 * max(label.count("\n") + 1 for label in labels)
     with plotting.figure(_WIDTH, 0.7 + row_height * len(gaps)) as figure:
         axes = figure.subplots()
@@ -83,13 +84,25 @@ def scatter(
         return _finished(name, caption, figure, axes, axis_names, handles)
 
 
+def _wrapped(label: str) -> str:
+    """A grid's arm names are long, and break best at the dots between their settings."""
+    lines = []
+    for line in label.splitlines():
+        parts = re.sub(r"\.(?=[^\W\d])", ".\t", line)
+        lines += textwrap.wrap(
+            parts, _LABEL_WIDTH, expand_tabs=False, replace_whitespace=False, max_lines=4
+        )
+    return "\n".join(lines).replace("\t", "")
+
+
 def _look(place: int) -> tuple[str, int]:
     variant, colour = divmod(place, len(plotting.COLOURS))
     return plotting.COLOURS[colour], variant % len(_MARKERS)
 
 
 def _legend_height(arms: Mapping[str, object]) -> float:
-    return 0.1 * len(arms) if len(arms) <= _MOST_IN_LEGEND else 0
+    lines = sum(_wrapped(arm).count("\n") + 1 for arm in arms)
+    return 0.09 * lines if len(arms) <= _MOST_IN_LEGEND else 0
 
 
 def _finished(
@@ -102,8 +115,9 @@ def _finished(
 ) -> Picture:
     axes.set(xlabel=axis_names[0], ylabel=axis_names[1])
     if len(handles) <= _MOST_IN_LEGEND:
-        labels = [textwrap.fill(arm, _LABEL_WIDTH, max_lines=3, placeholder="…") for arm in handles]
-        figure.legend(handles.values(), labels, loc="outside lower center", ncols=2)
+        figure.legend(
+            handles.values(), list(map(_wrapped, handles)), loc="outside lower center", ncols=2
+        )
     else:
         caption += " There are too many arms for a legend."
     return _picture(name, caption, figure)

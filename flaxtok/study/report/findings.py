@@ -101,7 +101,7 @@ def mean(values: list[float | None] | list[float]) -> float | None:
 
 
 def label(arm: ArmOutcome) -> Entry:
-    return Entry(arm.name, "(control)" if arm.is_control else "")
+    return Entry(arm.name, "(control)" if arm.is_control and "control" not in arm.name else "")
 
 
 def metric_name(metric: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flaxtok.config import Tree, read_yaml
-from flaxtok.study.report.document import MISSING, Block, Row, Table, Text, listed, number
+from flaxtok.study.report.document import MISSING, Block, Entry, Row, Table, Text, listed, number
 from flaxtok.study.report.findings import Findings, metric_name
 
 
@@ -27,11 +27,11 @@ def published_blocks(findings: Findings) -> Iterator[Block]:
             absent.append(task)
             continue
         kinds.add(data.kind)
-        for place, (key, values) in enumerate(printed.items()):
+        for key, values in printed.items():
             metric = data.metric if key == "main" else key
             own = (findings.scores(arm.name, task, metric).entry(2) for arm in findings.contenders)
             theirs = (number(value, 2) for value in values)
-            rows.append(["" if place else task, metric_name(metric), *own, *theirs])
+            rows.append([Entry(task, metric_name(metric)), *own, *theirs])
     systems = [f"Paper: {system}" for system in paper["systems"]]
     yield Text(f"The published figures are from {paper['source']}.")
     cautions = [text for kind, text in paper["cautions_by_kind"].items() if kind in kinds]
@@ -40,10 +40,9 @@ def published_blocks(findings: Findings) -> Iterator[Block]:
         yield Table(
             "published-scores",
             "This run's scores and the paper's",
-            ["Task", "Metric", *(arm.name for arm in findings.contenders), *systems],
+            ["Task", *(arm.name for arm in findings.contenders), *systems],
             rows,
             f"The paper has no score for {listed(absent)}." if absent else "",
-            text_columns=2,
         )
     yield Table(
         "published-figures",

@@ -9,8 +9,8 @@ arabic-tokenizers:
     - >-
       The paper's models are BERT-base, trained once each for two million steps on 35.7 GB of text.
       Its classification scores are the best seen on the split that it reports, and many of its
-      splits cannot be recreated. This run selects on dev and reports on test, so expect lower
-      scores even at full scale.
+      splits cannot be recreated. A task that selects on dev and reports on test will tend to score
+      lower, even at full scale.
   cautions_by_kind:
     tag: >-
       The paper's NER scores are not entity F1: its code scores vocabulary entries in place of tag

@@ -10,7 +10,7 @@ from flaxtok.study.report.document import Document, Entry, Table, is_right_to_le
 
 # An underscore inside a word is no markup, and neither is a sign before a number.
 _MARKDOWN_SPECIAL = re.compile(
-    r"[\\`*\[\]|~$#{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?!\d)|(?<=^\d)[.)](?= )|:(?=//)|(?<=www)\."
+    r"[\\`*\[\]|~$#{}]|(?<![^\W_])_|_(?![^\W_])|^[-+=](?!\d)|:(?=//)|(?<=www)\."
 )
 _MARKDOWN_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LATEX = str.maketrans(
@@ -53,6 +53,7 @@ def _one_line(text: str) -> str:
 
 def _markdown_text(text: str) -> str:
     escaped = _MARKDOWN_SPECIAL.sub(lambda match: "\\" + match[0], _one_line(text))
+    escaped = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)
     return escaped.translate(_MARKDOWN_ENTITIES)
 
 

@@ -24,6 +24,13 @@ from flaxtok.study.statistics.verdict import task_gap
 
 _MOST_PAIRS_SHOWN = 10
 _MOST_TASK_GAPS_PLOTTED = 12
+_MOST_TASKS_ACROSS = 5
+_BASELINES = {
+    "majority class": "The majority class is the commonest label or tag; for questions, the whole "
+    "passage or no answer.",
+    "random guess": "A random guess follows the frequencies of the training labels.",
+    "word lookup": "Word lookup gives each word its commonest training tag, and is not a floor.",
+}
 _SECOND_METRICS = {"classify": "accuracy", "span": "exact_match"}
 _GROUP_TITLES = {
     "nli": "Inference and stance",
@@ -41,28 +48,32 @@ _GROUP_TITLES = {
 
 
 def overview(findings: Findings) -> Table:
-    """An arm a row and a task a column. The terminal shows this table too."""
+    """Arms by tasks, with the longer side running down the page. The terminal shows it too."""
     verdict, tasks = findings.verdict, findings.tasks
     judged = [task.name for task in verdict.tasks]
-    rows: list[Row] = []
+    heads = [name if name in judged else f"{name} †" for name in tasks]
+    lines: list[Row] = []
     for arm in findings.arms if tasks else []:
         average = mean([findings.scores(arm.name, task).mean for task in judged])
         entries = [_score_or_status(findings, arm.name, task) for task in tasks]
-        rows.append([label(arm), Entry(number(average), "", arm.name == verdict.winner), *entries])
-    footer: list[Row] = [
-        [Entry(name), "", *(number(task.baselines.get(name)) for task in tasks.values())]
-        for name in dict.fromkeys(name for task in tasks.values() for name in task.baselines)
+        lines.append([label(arm), *entries, Entry(number(average), "", arm.name == verdict.winner)])
+    baselines: list[Row] = [
+        [name, *(number(task.baselines.get(name)) for task in tasks.values()), ""]
+        for name in _BASELINES
+        if any(name in task.baselines for task in tasks.values())
     ]
-    return Table(
-        "scores",
-        "Test scores",
-        ["Arm", "Mean", *(name if name in judged else f"{name} †" for name in tasks)],
-        rows,
-        "Each task's main metric, from 0 to 100: the mean ± the standard deviation of its runs. "
-        "The rows under the line need no model."
-        + (" † Not in the mean, or in the verdict." if len(judged) < len(tasks) else ""),
-        footer=footer,
+    caption = " ".join(
+        [
+            "Each task's main metric, from 0 to 100: the mean ± the standard deviation of runs.",
+            *(_BASELINES[str(line[0])] for line in baselines),
+            "† Not in the mean, or in the verdict." * (len(judged) < len(tasks)),
+        ]
     )
+    if len(tasks) <= max(len(lines), _MOST_TASKS_ACROSS):
+        columns = ["Arm", *heads, "Mean"]
+        return Table("scores", "Test scores", columns, lines, caption, footer=baselines)
+    names, *rows, means = zip(["Task", *heads, "Mean"], *lines, *baselines, strict=True)
+    return Table("scores", "Test scores", list(map(str, names)), rows, caption, footer=[means])
 
 
 def _score_or_status(findings: Findings, arm: str, task: str) -> Entry:
@@ -72,7 +83,7 @@ def _score_or_status(findings: Findings, arm: str, task: str) -> Entry:
         statuses = {cell.status for cell in planned}
         return Entry(min(statuses, default=MISSING))
     entry = findings.scores(arm, task).entry()
-    share = f"({finished} of {len(planned)} runs)" if finished < len(planned) else ""
+    share = f"({finished}/{len(planned)} runs)" if finished < len(planned) else ""
     return Entry(entry.text, f"{entry.note} {share}".strip())
 
 
@@ -92,7 +103,7 @@ def _differences(findings: Findings) -> Iterator[Block]:
         shown = [(arm, -verdict.gaps[best, arm]) for arm in others]
         subject = f"Each arm minus {named(best)}, the highest,"
     else:
-        shown = [(f"{named(a)} − {named(b)}", gap) for (a, b), gap in verdict.gaps.items()]
+        shown = [(f"{a}\nminus {named(b)}", gap) for (a, b), gap in verdict.gaps.items()]
         subject = "Differences"
     caption = (
         f"{subject} in the mean score, with 95% intervals that hold together. "
@@ -110,13 +121,10 @@ def _differences(findings: Findings) -> Iterator[Block]:
     table = Table(
         "differences",
         "Differences in the mean score",
-        ["Higher", "Lower", "Difference", "95% interval", "Detected"],
-        [
-            [*pair, _gap(gap), interval_text(gap, 2), "yes" if gap.excludes_zero else "no"]
-            for pair, gap in verdict.gaps.items()
-        ],
-        "The verdict is read from this table. If the arms were all equal, at most about one "
-        "study in twenty would detect any difference.",
+        ["Higher", "Lower", "Difference (95% interval)"],
+        [[*pair, _gap(gap, 2)] for pair, gap in verdict.gaps.items()],
+        "The verdict is read from this table: bold marks a detected difference. If the arms were "
+        "all equal, about one study in twenty at most would detect any.",
         text_columns=2,
     )
     yield Folded(f"All {len(verdict.gaps):,} pairs", [table]) if many else table
@@ -130,7 +138,7 @@ def _task_differences(findings: Findings) -> Table:
     rows = []
     for task in tasks:
         gaps = [task_gap(task, arm, first) for arm in others]
-        rows.append([Entry(task.name), *(_gap(gap, f"({interval_text(gap)})") for gap in gaps)])
+        rows.append([Entry(task.name), *(_gap(gap, 1) for gap in gaps)])
     return Table(
         "differences-by-task",
         f"Each arm minus {named(first)}",
@@ -141,8 +149,9 @@ def _task_differences(findings: Findings) -> Table:
     )
 
 
-def _gap(gap: Interval, note: str = "") -> Entry:
-    return Entry(number(gap.value, 1 if note else 2, signed=True), note, gap.excludes_zero)
+def _gap(gap: Interval, digits: int) -> Entry:
+    value = number(gap.value, digits, signed=True)
+    return Entry(value, f"({interval_text(gap, digits)})", gap.excludes_zero)
 
 
 def _across_datasets(findings: Findings) -> Iterator[Block]:
@@ -217,14 +226,16 @@ def _group_table(findings: Findings, file_name: str, group: str, tasks: list[str
             entries = [each.entry(2, each.mean == highest) for each in scores]
             is_main = metric == data.metric
             tail = sizes if is_main else ["", ""]
-            rows.append([task if is_main else "", metric_name(metric), *entries, *tail])
+            rows.append([Entry(task, metric_name(metric)), *entries, *tail])
     footer: list[Row] = []
-    for metric in (metric for metric, having in by_metric.items() if having == tasks != tasks[:1]):
+    shared = [metric for metric, having in by_metric.items() if len(having) == len(tasks) > 1]
+    for metric in shared:
         means_by_arm = (
             mean([findings.scores(arm.name, task, metric).mean for task in tasks])
             for arm in findings.arms
         )
-        footer.append(["Mean", metric_name(metric), *(number(m, 2) for m in means_by_arm), "", ""])
-    columns = ["Task", "Metric", *(str(label(arm)) for arm in findings.arms), "Train", "Test"]
+        head = Entry("Mean", metric_name(metric))
+        footer.append([head, *(number(value, 2) for value in means_by_arm), "", ""])
+    columns = ["Task", *(str(label(arm)) for arm in findings.arms), "Train", "Test"]
     title = _GROUP_TITLES.get(group, group[0].upper() + group[1:])
-    return Table(file_name, title, columns, rows, text_columns=2, footer=footer)
+    return Table(file_name, title, columns, rows, footer=footer)

@@ -5,16 +5,28 @@ from collections.abc import Iterator
 
 from flaxtok.study.report.document import counted, listed, named, number
 from flaxtok.study.report.findings import Findings
+from flaxtok.study.statistics.evidence import CONTROL_FLOOR
 from flaxtok.study.statistics.intervals import Interval, Scope
 from flaxtok.study.statistics.verdict import Verdict
 
 _MOST_CLAUSES = 4
+_SMALL_TEST_SET = 30
+_FLOORS = {
+    "majority class": "for one fixed answer",
+    "random guess": "for a random guess",
+    CONTROL_FLOOR: "without pretraining",
+}
+_SUBJECTS = {
+    Scope.RECIPES: "arms",
+    Scope.CHECKPOINTS: "checkpoints",
+    Scope.FINETUNED_MODELS: "of these single runs",
+}
 
 
 def verdict_sentences(findings: Findings) -> list[str]:
     verdict = findings.verdict
     if verdict.gaps:
-        opening = [*_comparison(verdict), *_scope(verdict), *_confound(findings)]
+        opening = [*_comparison(verdict), *_scope(verdict), *_cautions(findings)]
     else:
         opening = [_why_no_comparison(findings)]
     return [*opening, *_floors(verdict), *_gaps_in_the_run(findings)]
@@ -39,7 +51,7 @@ def _comparison(verdict: Verdict) -> Iterator[str]:
         }[verdict.scope]
         yield f"{lead}: {_ahead(verdict, arms[0], arms[1])}."
     elif verdict.detected:
-        yield "Some arms differ, but none is detectably the best."
+        yield f"Some {_SUBJECTS[verdict.scope]} differ, but none is detectably the best."
         beaten = collections.defaultdict(list)
         for better, worse in verdict.detected:
             beaten[better].append(worse)
@@ -53,7 +65,7 @@ def _comparison(verdict: Verdict) -> Iterator[str]:
         widest = max(gap.high for gap in verdict.gaps.values())
         yield (
             f"{lead}: {_ahead(verdict, arms[0], arms[-1])}. That does not show the arms to be "
-            f"equal: a true gap of up to {number(widest)} points is not ruled out."
+            f"equal: true gaps of up to {number(widest)} points are not ruled out."
         )
 
 
@@ -92,10 +104,15 @@ def _scope(verdict: Verdict) -> Iterator[str]:
     )
 
 
-def _confound(findings: Findings) -> Iterator[str]:
+def _cautions(findings: Findings) -> Iterator[str]:
     compared = [arm for arm in findings.arms if arm.name in findings.verdict.estimates]
     if len(findings.by_normalization(compared)) > 1:
         yield "The arms normalize text differently, so a difference may come from that alone."
+    if small := [task.name for task in findings.verdict.tasks if task.blocks < _SMALL_TEST_SET]:
+        yield (
+            f"With under {_SMALL_TEST_SET} independent test examples in {listed(small)}, the "
+            "intervals are only rough."
+        )
     origins = {name: task.data.notes.get("origins", {}) for name, task in findings.tasks.items()}
     if flattered := [
         name for name, origin in origins.items() if origin.get("dev") == "same as test"
@@ -130,12 +147,13 @@ def _floors(verdict: Verdict) -> Iterator[str]:
     if len(floors) <= _MOST_CLAUSES:
         names = "; ".join(
             f"{named(task)} (the arms average {number(floor.arms_average)}, against "
-            f"{number(floor.score)} for {floor.name})"
+            f"{number(floor.score)} {_FLOORS[floor.name]})"
             for task, floor in floors.items()
         )
     else:
         names = listed(floors, most=len(floors))
-    yield f"At {'its' if len(floors) == 1 else 'their'} floor, and left out of the verdict: {names}."
+    whose = "its" if len(floors) == 1 else "their"
+    yield f"At {whose} floor, and left out of the verdict: {names}."
 
 
 def _gaps_in_the_run(findings: Findings) -> Iterator[str]:
@@ -143,7 +161,8 @@ def _gaps_in_the_run(findings: Findings) -> Iterator[str]:
     statuses = collections.Counter(cell.status for cell in cells)
     counts = [f"{statuses[s]:,} {s}" for s in ("failed", "pending") if statuses[s]]
     if counts:
-        yield f"The run is incomplete: {' and '.join(counts)} of {counted(len(cells), 'fine-tuning')}."
+        planned = counted(len(cells), "fine-tuning")
+        yield f"The run is incomplete: {' and '.join(counts)} of {planned}."
     elif broken := [arm.name for arm in findings.arms if arm.errors]:
         yield f"The run is incomplete: a stage failed for {listed(broken)}."
     if verdict.gaps:

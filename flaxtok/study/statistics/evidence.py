@@ -146,8 +146,7 @@ def _trivial_tallies(data: TaskData) -> Iterable[tuple[str, np.ndarray]]:
         )
         yield "majority class", scoring.tally(data, "test", [[tag] * len(e.words) for e in test])
         return
-    name = {"classify": "majority class", "regress": "constant", "span": "whole passage or nothing"}
-    yield name[data.kind], scoring.tally(data, "test", scoring.floor_predictions(data, "test"))
+    yield "majority class", scoring.tally(data, "test", scoring.floor_predictions(data, "test"))
     if data.kind == "classify" and data.metric != "accuracy":
         # On macro F1, guessing beats the majority class: 33 against 17 for three equal classes.
         counts = collections.Counter(example.label for example in train)

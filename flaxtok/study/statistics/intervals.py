@@ -9,6 +9,7 @@ Here each term carries its degrees of freedom into a t interval (Satterthwaite 1
 
 import dataclasses
 import enum
+import statistics
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -31,7 +32,7 @@ class Scope(enum.IntEnum):
 @dataclasses.dataclass(frozen=True)
 class Estimate:
     scores_R: np.ndarray
-    seed_terms: list[tuple[float, int]]
+    seed_terms: list[tuple[float, float]]
     """Independent variances that the seeds give the mean, with their degrees of freedom."""
     counted_twice: float
     """The part of those variances that resampling the test set finds as well."""
@@ -68,20 +69,22 @@ def estimate(tasks: Sequence[Runs]) -> Estimate:
     A seed's deviations are added over tasks before squaring, since its luck is shared by them.
     """
     by_seed: dict[int, np.ndarray] = {}
-    seed_counts, terms, scope = [], [], Scope.RECIPES
+    terms: list[tuple[np.ndarray, float]] = []
+    freedoms, scope = [], Scope.RECIPES
     for runs in tasks:
         if len(runs) > 1:
             means = np.stack([scores_FR.mean(axis=0) for scores_FR in runs.values()])
             for seed, deviation_R in zip(runs, _deviations(means) / len(tasks), strict=True):
                 by_seed[seed] = by_seed.get(seed, 0) + deviation_R
-            seed_counts.append(len(runs))
+            freedoms.append(len(runs) - 1)
         elif len(scores_FR := next(iter(runs.values()))) > 1:
             terms.append((_deviations(scores_FR) / len(tasks), len(scores_FR) - 1))
             scope = min(scope, Scope.CHECKPOINTS)
         else:
             scope = Scope.FINETUNED_MODELS
     if by_seed:
-        terms.append((np.stack(list(by_seed.values())), min(seed_counts) - 1))
+        # Failed cells leave tasks with unequal numbers of seeds.
+        terms.append((np.stack(list(by_seed.values())), statistics.harmonic_mean(freedoms)))
     return Estimate(
         scores_R=np.mean([mean_scores_R(runs) for runs in tasks], axis=0),
         seed_terms=[(float(np.sum(rows[:, 0] ** 2)), freedom) for rows, freedom in terms],

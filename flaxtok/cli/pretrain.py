@@ -1,0 +1,34 @@
+"""`flaxtok pretrain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flaxtok.cli.common import ConfigFile, Json, Out, Overrides, print_result, settings
+from flaxtok.errors import UserError
+
+
+def pretrain(
+    packed: Annotated[Path, typer.Argument(help="A folder that `flaxtok pack` wrote.")],
+    out: Out,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help="Continue this model's training.")
+    ] = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Pretrain a BERT with masked LM. The same command resumes it."""
+    chosen = settings(overrides, config)
+    seed, *more_seeds = chosen.pretrain.seeds
+    if more_seeds:
+        raise UserError(
+            "pretrain.seeds lists several seeds, and a folder holds one model. "
+            f"Add --set pretrain.seeds={seed}, or use `flaxtok run`."
+        )
+    from flaxtok.tasks.pretrain import pretrain
+
+    model = start or chosen.model
+    if manifest := pretrain(packed, model, chosen.pretrain, chosen.hardware, out, seed=seed):
+        print_result(manifest.summary, as_json)

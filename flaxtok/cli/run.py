@@ -1,0 +1,98 @@
+"""`flaxtok run` and `flaxtok init`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from flaxtok.cli.common import Json, Overrides, print_json, print_table
+from flaxtok.errors import FlaxtokError, UserError
+
+_AFTER_QUICKSTART = """
+This sample is model-written and model-labelled, and far too small to rank tokenizers.
+Next, start a study of your own text and labels with: flaxtok init"""
+
+
+def run(
+    study: Annotated[
+        str, typer.Argument(help="A YAML file, or a shipped config such as quickstart.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run's folder.  [default: runs/STUDY]")
+    ] = None,
+    overrides: Overrides = None,
+    until: Annotated[
+        str, typer.Option(metavar="STAGE", help="tokenizer, pack, pretrain, finetune or report.")
+    ] = "report",
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="ARM", help="Run just this arm. Repeatable.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the stages and their cost, and stop.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a study, from text to a verdict. The same command resumes it."""
+    options: dict[str, Any] = {"overrides": overrides or [], "until": until, "only": only or []}
+    if dry_run:
+        from flaxtok.study.dry_run import dry_run as estimate
+
+        (print_json if as_json else _print_estimate)(estimate(study, out, **options))
+        return
+    from flaxtok.study.run import run_study
+
+    result = run_study(study, out, **options)
+    if as_json:
+        failures = [str(error) for error in result.failures]
+        print_json(vars(result) | {"folder": str(result.folder), "failures": failures})
+    else:
+        if result.rows:
+            print_table(result.columns, result.rows)
+        written = (
+            f"Report: {result.folder / 'report.html'}"
+            if result.verdict
+            else f"Folder: {result.folder}"
+        )
+        typer.echo("\n".join(["", *result.verdict, "", written]).replace("\n\n\n", "\n"))
+        if study == "quickstart":
+            typer.echo(_AFTER_QUICKSTART)
+    if result.failures:
+        by_user = all(isinstance(error, UserError) for error in result.failures)
+        raise (UserError if by_user else FlaxtokError)(
+            f"{len(result.failures)} job(s) failed, as shown above. All other results are kept."
+        )
+
+
+def _print_estimate(estimate: dict[str, Any]) -> None:
+    stages = list(estimate["arms"][0]["stages"])
+    rows = [
+        [
+            arm["name"],
+            *(f"{stage['jobs']} ({stage['cached']} cached)" for stage in arm["stages"].values()),
+            *(arm["parameters"], arm["steps"], f"{arm['flops']:.1e}"),
+        ]
+        for arm in estimate["arms"]
+    ]
+    print_table(["arm", *stages, "parameters", "steps", "FLOPs left"], rows)
+    typer.echo(
+        f"\nRoughly {estimate['flops']:.1e} FLOPs, {estimate['disk_bytes'] / 1e9:,.2f} GB of disk "
+        f"and {estimate['hours']:,.2f} hours of training, at {estimate['hours_assume']}."
+    )
+    if estimate["missing"]:
+        typer.echo(f"Missing here, so not counted above: {', '.join(estimate['missing'])}")
+
+
+def init(
+    file: Annotated[Path, typer.Argument(help="The study file to write.")] = Path("study.yaml"),
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Copy the Arabic sample too, and make a study of it.")
+    ] = False,
+) -> None:
+    """Write a commented starter study."""
+    import shlex
+
+    from flaxtok.study.starter import write_starter
+
+    write_starter(file, sample)
+    first = "Run it" if sample else "Put your files in it, then run it"
+    typer.echo(f"Wrote {file}. {first} with: flaxtok run {shlex.quote(str(file))}")

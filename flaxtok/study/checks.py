@@ -1,0 +1,65 @@
+"""What is checked before a study's first long job, beyond the settings themselves."""
+
+from pathlib import Path
+
+from flaxtok.errors import UserError
+from flaxtok.sources.segmentations import read_segmentations
+from flaxtok.study.arms import Arm
+from flaxtok.study.plan import STAGES, Plan, Stage
+from flaxtok.train import devices
+
+
+def check_study(plan: Plan, arms: list[Arm], until: Stage) -> None:
+    if until == "report":
+        for name in plan.study.config.analysis.morphology:
+            read_segmentations(Path(name))
+    trains = STAGES.index(until) >= STAGES.index("pretrain")
+    if trains:
+        devices.start(plan.study.config.hardware)
+    for arm in arms:
+        try:
+            check_windows(plan, arm, positions(arm))
+            if trains:
+                _check_attention(plan, arm)
+        except UserError as error:
+            raise UserError(f"arm {arm.name}: {error}") from None
+    for arm in arms:
+        tokenizer = plan.tokenizer(arm)
+        if not tokenizer.is_finished and not arm.settings.tokenizer.source:
+            # Reads all of the corpus, so that a fault in it is one error and not one for each arm.
+            plan.corpus(arm.settings.corpus).sample()
+
+
+def positions(arm: Arm) -> int:
+    """The longest input of the arm's model."""
+    if not arm.existing_model:
+        return arm.settings.model.max_length
+    from flaxtok.hub.load import model_shape
+
+    most, rows = model_shape(arm.existing_model).max_length, arm.settings.model.max_length
+    if arm.pretrains and rows > most:
+        raise UserError(
+            f"model.max_length is {rows}, but {arm.existing_model} has {most} positions."
+        )
+    return most
+
+
+def check_windows(plan: Plan, arm: Arm, model_length: int) -> None:
+    for task in plan.study.config.tasks:
+        if data := plan.tasks.get(task.name):
+            plan.study.finetune_config(arm, task, data).window(data.kind, model_length)
+
+
+def _check_attention(plan: Plan, arm: Arm) -> None:
+    settings, study = arm.settings, plan.study
+    configs = [
+        *([settings.pretrain] if arm.pretrains else []),
+        *(
+            study.finetune_config(arm, task, plan.tasks[task.name])
+            for _, task, _ in plan.cells(arm)
+        ),
+    ]
+    for config in configs:
+        devices.execution_for(
+            settings.hardware, config.precision, config.dropout, config.attention_dropout_rate
+        )

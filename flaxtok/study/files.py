@@ -1,0 +1,94 @@
+"""Study files: finding them, following `extends`, and anchoring their relative paths."""
+
+import glob
+import os
+from pathlib import Path
+from typing import Any
+
+from flaxtok.config import Tree, read_yaml
+from flaxtok.errors import UserError, missing_file, unknown_name
+from flaxtok.sources.config import task_config
+from flaxtok.study.settings import layered
+
+_PACKAGE = Path(__file__).parent.parent
+SAMPLE = _PACKAGE / "sample"
+_PATH_KEYS = ("source", "retrain", "from", "model")
+_REPLACED_WHOLE = ("tokenizers", "grid")
+
+
+def shipped_configs() -> dict[str, Path]:
+    """They lie beside the package in a checkout, and inside it in a wheel."""
+    folder = (
+        _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+    )
+    found = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {"quickstart": SAMPLE / "quickstart.yaml", **found}
+
+
+def find_study(name: str, base: Path = Path()) -> Path:
+    if (base / name).is_file():
+        return base / name
+    if name in shipped_configs():
+        return shipped_configs()[name]
+    if Path(name).suffix or os.sep in name:
+        raise missing_file(base / name)
+    raise unknown_name("study", name, [*shipped_configs(), *(p.name for p in base.glob("*.yaml"))])
+
+
+def read_study_file(path: Path, extended_by: tuple[Path, ...] = ()) -> Tree:
+    """The file's keys over those of the study that it extends."""
+    if path.resolve() in extended_by:
+        raise UserError(f"{path}: `extends` leads back to this file.")
+    tree = {key: value for key, value in read_yaml(path).items() if value is not None}
+    try:
+        tree = anchored(tree, path.resolve().parent)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    if "extends" not in tree:
+        return tree
+    parent = find_study(str(tree.pop("extends")), path.parent)
+    base = read_study_file(parent, (*extended_by, path.resolve()))
+    return layered(base, tree) | {key: tree[key] for key in _REPLACED_WHOLE if key in tree}
+
+
+def anchored(tree: Tree, base: Path) -> Tree:
+    """`tree` with its relative paths made absolute. Catalog and hub names stay as they are."""
+    tree = dict(tree)
+    for section, key in (("corpus", "files"), ("analysis", "morphology")):
+        if isinstance(tree.get(section), dict) and tree[section].get(key):
+            files = [_anchored_file(name, base) for name in _as_list(tree[section][key])]
+            tree[section] = tree[section] | {key: files}
+    if "tokenizer" in tree:
+        tree["tokenizer"] = _anchored_arm(tree["tokenizer"], base)
+    if isinstance(arms := tree.get("tokenizers"), dict):
+        tree["tokenizers"] = {name: _anchored_arm(arm, base) for name, arm in arms.items()}
+    if tree.get("tasks"):
+        tasks = [task_config(task, base) for task in _as_list(tree["tasks"])]
+        tree["tasks"] = [task.model_dump(mode="json", exclude_unset=True) for task in tasks]
+    return tree
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _anchored_file(name: Any, base: Path) -> Any:
+    if not isinstance(name, str) or name.startswith(("hf:", "tfds:")):
+        return name
+    name = os.path.expanduser(name)  # noqa: PTH111 (it may be a pattern)
+    if (base / name).exists():
+        return os.path.normpath(base / name)
+    is_catalog_name = not any(sign in name for sign in "./*?")
+    return name if is_catalog_name else os.path.normpath(Path(glob.escape(str(base)), name))
+
+
+def _anchored_arm(arm: Any, base: Path) -> Any:
+    if not isinstance(arm, dict):
+        return arm
+    paths = {
+        key: base / Path(arm[key]).expanduser()
+        for key in _PATH_KEYS
+        if isinstance(arm.get(key), str)
+    }
+    found = {key: os.path.normpath(path) for key, path in paths.items() if path.exists()}
+    return anchored(arm, base) | found

@@ -1,0 +1,133 @@
+"""Runs a study: every job that is not finished, stage by stage, and then the report."""
+
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from flaxtok import artifacts
+from flaxtok.errors import DiskFullError, FlaxtokError, PreemptedError, unknown_name
+from flaxtok.progress import say, warn
+from flaxtok.sources.task_data import load_task
+from flaxtok.study.arms import Arm
+from flaxtok.study.checks import check_study
+from flaxtok.study.plan import STAGES, Job, Plan, Stage
+from flaxtok.study.spec import Study, load_study
+from flaxtok.study.wrap_up import RUN_RECIPE, RunResult, wrap_up
+
+
+def run_study(
+    study: str | Path,
+    out: str | Path | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    until: str = "report",
+    only: Sequence[str] = (),
+) -> RunResult:
+    """Run a study file or a shipped config, as `flaxtok run` does. Call it again to resume.
+
+    `overrides` are `KEY=VALUE` strings. A job that fails is listed in the result's `failures`,
+    and the others go on.
+    """
+    loaded = load_study(study, overrides)
+    arms, last = loaded.select([only] if isinstance(only, str) else only), last_stage(until)
+    if loaded.config.hardware.spans_hosts and last in ("finetune", "report"):
+        say("Several hosts only pretrain. Afterwards, run the study on one host for the rest.")
+        last = "pretrain"
+    wanted = loaded.config.tasks if last in ("finetune", "report") else ()
+    plan = Plan(loaded, run_folder(loaded, out), {task.name: load_task(task) for task in wanted})
+    check_study(plan, arms, last)
+    _open_folder(plan)
+    failures: dict[Path, Exception] = {}
+    for stage in STAGES[: STAGES.index(last) + 1]:
+        _run_stage(plan, stage, arms, failures)
+    return wrap_up(plan, last, failures)
+
+
+def last_stage(until: str) -> Stage:
+    for stage in STAGES:
+        if stage == until:
+            return stage
+    raise unknown_name("stage", until, STAGES)
+
+
+def run_folder(study: Study, out: str | Path | None) -> Path:
+    return Path(out) if out else Path("runs", study.name)
+
+
+def _open_folder(plan: Plan) -> None:
+    with artifacts.locked(plan.folder):
+        found = artifacts.peek(plan.folder)
+        if found is None:
+            # Artifacts copied from other machines may be there before the first run.
+            artifacts.require_empty(plan.folder, besides=["artifacts"])
+            artifacts.write_manifest(plan.folder, artifacts.Manifest(RUN_RECIPE))
+        elif found.recipe.kind != "run":
+            raise artifacts.mismatch(plan.folder, found.recipe, RUN_RECIPE)
+        resolved = yaml.safe_dump(
+            plan.study.resolved(plan.tasks), sort_keys=False, allow_unicode=True
+        )
+        path = plan.folder / "study.yaml"
+        if not path.exists() or path.read_text(encoding="utf-8") != resolved:
+            artifacts.write_atomically(path, resolved)
+
+
+def _run_stage(plan: Plan, stage: Stage, arms: list[Arm], failures: dict[Path, Exception]) -> None:
+    # Hosts that share no disk disagree on what is finished, so they settle it inside the job.
+    together = stage == "pretrain" and plan.study.config.hardware.spans_hosts
+    cached: set[Path] = set()
+    done: set[Path] = set()
+    failed: list[str] = []
+    for arm in arms:
+        for job in plan.jobs(stage, arm):
+            if job.folder in failures or job.folder in done:
+                continue
+            if job.is_finished and not together:
+                cached.add(job.folder)
+            elif error := _attempt(job, may_fail=not together):
+                failures[job.folder] = error
+                failed.append(f"{job.label} failed: {error}")
+                if stage != "tokenizer":
+                    warn(failed[-1])
+            else:
+                done.add(job.folder)
+    if stage == "tokenizer":
+        if failures and not done and not cached:
+            raise next(iter(failures.values()))
+        for message in failed:
+            warn(message)
+    if cached:
+        say(f"{stage}: {len(cached):,} cached")
+
+
+def _attempt(job: Job, may_fail: bool) -> Exception | None:
+    """One job's fault leaves the rest of the grid alone. A signal or a full disk does not."""
+    try:
+        job.work(job.folder)
+    except Exception as error:
+        is_disk_full = isinstance(error, DiskFullError) or DiskFullError.explains(error)
+        if not may_fail or is_disk_full or isinstance(error, PreemptedError):
+            raise
+        if not isinstance(error, FlaxtokError):
+            traceback.print_exc()
+            return FlaxtokError(f"unexpected {type(error).__name__}: {error}")
+        return error.with_traceback(None)
+    if manifest := artifacts.peek(job.folder):
+        say(f"{job.label}: {_headline(manifest)}{manifest.seconds:,.0f} s")
+    return None
+
+
+def _headline(manifest: artifacts.Manifest) -> str:
+    kind, summary = manifest.recipe.kind, manifest.summary
+    if kind == "tokenizer":
+        return f"{summary['vocab_size']:,} entries, "
+    if kind == "pack":
+        return f"{summary['tokens']:,} tokens in rows {summary['fill']:.1%} full, "
+    if kind == "pretrain" and summary.get("held_out_loss"):
+        return "held-out loss {held_out_loss:.2f} (unigram {unigram_entropy:.2f}), ".format(
+            **summary
+        )
+    if kind == "finetune":
+        return f"dev {summary['metric']} {summary['scores']['dev'][summary['metric']]:.1f}, "
+    return ""

@@ -1,0 +1,218 @@
+"""The pretrain stage: packed rows become a masked language model."""
+
+import contextlib
+import dataclasses
+import math
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from flaxtok import artifacts
+from flaxtok.artifacts import Manifest, Recipe
+from flaxtok.config import Tree
+from flaxtok.errors import FlaxtokError, UserError
+from flaxtok.hub.load import load_model, model_fingerprint
+from flaxtok.hub.shrink import with_tokenizer
+from flaxtok.model.config import BertShape, Head, ModelConfig, Weights
+from flaxtok.model.cost import parameter_count, training_flops_per_token
+from flaxtok.model.initial import initial_weights, neighbour_weights, with_head
+from flaxtok.packing.batches import MaskedBatches
+from flaxtok.packing.store import TokenStore
+from flaxtok.progress import warn
+from flaxtok.tasks.masked_lm import masked_lm_loss
+from flaxtok.tasks.pretrain_config import PretrainConfig, pretrain_recipe
+from flaxtok.train import devices
+from flaxtok.train.checkpoints import Checkpoints, saved_steps
+from flaxtok.train.config import HardwareConfig
+from flaxtok.train.loop import train
+from flaxtok.train.metrics import Record
+from flaxtok.train.sharding import host_rows
+from flaxtok.train.trainer import Trainer
+
+_EVALUATIONS = 10
+_MOST_STEPS_BETWEEN_EVALUATIONS = 10_000
+_HELD_OUT_SEED = 0
+
+
+def pretrain(
+    packed: Path,
+    start: ModelConfig | str,
+    config: PretrainConfig,
+    hardware: HardwareConfig,
+    out: Path,
+    *,
+    seed: int,
+    label: str = "Pretraining",
+) -> Manifest | None:
+    """Train a new model, or continue the one that `start` names. Call it again to resume.
+
+    Where several hosts train, all call this, and only the first gets the manifest.
+    """
+    store = TokenStore(packed)
+    if isinstance(start, ModelConfig) and "max_length" not in start.model_fields_set:
+        start = start.model_copy(update={"max_length": store.max_length})
+    origin = start if isinstance(start, ModelConfig) else model_fingerprint(start)
+    recipe = pretrain_recipe(store.manifest.recipe.key, origin, config, seed)
+    devices.start(hardware)
+    if config.batch_size % jax.process_count():
+        raise UserError(
+            f"pretrain.batch_size {config.batch_size} cannot be shared equally by "
+            f"{jax.process_count()} hosts. Choose a multiple."
+        )
+
+    def make() -> Tree:
+        trainer = make_trainer(store, start, config, hardware, seed)
+        held_out = _held_out_evaluation(store, config, trainer)
+        if devices.is_first_host():
+            store.tokenizer.save(out / "tokenizer", trainer.plan.shape.max_length)
+        usual_interval = min(
+            math.ceil(trainer.steps / _EVALUATIONS), _MOST_STEPS_BETWEEN_EVALUATIONS
+        )
+        batches, rows = (
+            MaskedBatches(store, "train", config.masking, config.batch_size, seed),
+            host_rows(config.batch_size),
+        )
+        with contextlib.closing(Checkpoints(out, config, recipe)) as checkpoints:
+            result = train(
+                trainer,
+                lambda step: batches.batch(step, rows),
+                out if devices.is_first_host() else None,
+                label=label,
+                evaluate=held_out,
+                evaluate_every=config.evaluate_every or usual_interval,
+                checkpoints=checkpoints,
+            )
+        return _summary(store, config, trainer, result | (held_out() if held_out else {}))
+
+    return _build_together(out, recipe, make)
+
+
+def make_trainer(
+    store: TokenStore,
+    start: ModelConfig | str,
+    config: PretrainConfig,
+    hardware: HardwareConfig,
+    seed: int,
+) -> Trainer:
+    shape, weights = _starting_model(store, start, config, seed)
+    if shape.max_length < store.max_length:
+        raise UserError(
+            f"{store.folder} has rows of {store.max_length} tokens, but the model has "
+            f"{shape.max_length} positions. Pack with the model's max_length."
+        )
+    if isinstance(start, ModelConfig) and shape.max_length > store.max_length:
+        warn(f"Positions from {store.max_length} on stay untrained: no row is that long.")
+    tokens_per_row = store.mean_per_row("tokens") + store.mean_per_row("special_tokens")
+    flops_per_row = tokens_per_row * flops_per_token(store, config, shape)
+    steps = config.step_count(store.rows_per_epoch, flops_per_row)
+    return Trainer(shape, Head(), weights, masked_lm_loss, config, hardware, steps=steps, seed=seed)
+
+
+def flops_per_token(store: TokenStore, config: PretrainConfig, shape: BertShape) -> float:
+    in_these_rows = dataclasses.replace(shape, max_length=store.max_length)
+    return training_flops_per_token(in_these_rows, config.masking.rate)
+
+
+def _starting_model(
+    store: TokenStore, start: ModelConfig | str, config: PretrainConfig, seed: int
+) -> tuple[BertShape, Weights]:
+    if isinstance(start, ModelConfig):
+        shape = start.shape(store.tokenizer.vocab_size)
+        if start.initialization == "neighbour":
+            return shape, neighbour_weights(shape, store.unigram_counts_V(), seed)
+        return shape, initial_weights(shape, Head(), seed)
+    model = load_model(start)
+    if model.tokenizer.fingerprint != store.tokenizer.fingerprint and not config.new_vocabulary:
+        raise UserError(
+            f"{store.folder} was packed with another tokenizer than that of {start}. Pack with the "
+            "model's own, or set pretrain.new_vocabulary: true to move the model to this one."
+        )
+    if model.head != Head():
+        warn(f"{start} has no masked LM head, so a new one is trained.")
+    model = with_tokenizer(model, store.tokenizer)
+    return model.shape, with_head(model.weights, model.shape, Head(), seed)
+
+
+def _held_out_evaluation(
+    store: TokenStore, config: PretrainConfig, trainer: Trainer
+) -> Callable[[], Record] | None:
+    """The same rows and masks for every seed, batch size and device count."""
+    row_count = min(config.evaluate_rows, store.rows("held_out"))
+    if not row_count:
+        warn("No text is held out, so there is no held-out loss. See corpus.held_out.")
+        return None
+    size = (
+        math.ceil(config.batch_size / config.accumulate / jax.device_count()) * jax.device_count()
+    )
+    batches = MaskedBatches(store, "held_out", config.masking, size, _HELD_OUT_SEED)
+    rows = host_rows(size)
+
+    def evaluate() -> Record:
+        predictor, sums = trainer.predictor(), np.zeros(2)
+        for index in range(math.ceil(row_count / size)):
+            batch = batches.batch(index, rows)
+            is_wanted_B = index * size + np.arange(size)[rows] < row_count
+            batch["weights_BP"] = batch["weights_BP"] * is_wanted_B[:, None]
+            sums += predictor.apply(masked_lm_loss, batch)
+        return {"held_out_loss": float(sums[0] / sums[1])} if sums[1] else {}
+
+    return evaluate
+
+
+def _summary(store: TokenStore, config: PretrainConfig, trainer: Trainer, result: Record) -> Tree:
+    shape, rows = trainer.plan.shape, trainer.steps * config.batch_size
+    counts_V = store.unigram_counts_V()
+    shares = counts_V[counts_V > 0] / counts_V.sum()
+    return {
+        "steps": trainer.steps,
+        "epochs": rows / store.rows_per_epoch,
+        "tokens": result["tokens"],
+        "characters": round(rows * store.mean_per_row("characters")),
+        "parameters": parameter_count(shape),
+        "flops": result["tokens"] * flops_per_token(store, config, shape),
+        "loss": result.get("loss"),
+        "held_out_loss": result.get("held_out_loss"),
+        "unigram_entropy": float(-(shares * np.log(shares)).sum()),
+        "train_seconds": result["train_seconds"],
+        "precision": trainer.plan.execution.dtype,
+        "devices": devices.describe_devices(),
+    }
+
+
+def _build_together(out: Path, recipe: Recipe, make: Callable[[], Tree]) -> Manifest | None:
+    """The first host owns the artifact, and tells the others whether there is work to do."""
+    if len(set(devices.from_every_host(zlib.crc32(recipe.key.encode()) >> 1))) > 1:
+        raise UserError("The hosts were given different settings or packed data. Make them equal.")
+    work, finished, refused = range(3)
+    if not devices.is_first_host():
+        order = devices.from_every_host(work)[0]
+        if order == refused:
+            raise UserError(f"Host 0 cannot use {out}. Its log says why.")
+        if order == work:
+            make()
+        return None
+
+    told = False
+
+    def tell(order: int) -> None:
+        nonlocal told
+        if not told:
+            told = True
+            devices.from_every_host(order)
+
+    def tell_and_make() -> Tree:
+        tell(work)
+        return make()
+
+    try:
+        manifest = artifacts.build(
+            out, recipe, tell_and_make, is_precious=lambda: bool(saved_steps(out))
+        )
+    except FlaxtokError:
+        tell(refused)
+        raise
+    tell(finished)
+    return manifest

@@ -1,0 +1,84 @@
+import shlex
+
+import pytest
+
+GPU = ["--set", "hardware.platform=gpu"]
+
+
+@pytest.fixture
+def cluster(machine):
+    machine.mock("sbatch", 'echo x >> jobs; echo "$(grep -c x jobs);cluster"')
+    machine.mock("srun", 'exec "$@"')
+    machine.mock("scontrol")
+    return machine
+
+
+def run_job(cluster, submission, **environment):
+    """Runs a submitted job as Slurm would, and returns what flaxtok was given."""
+    script = submission.index(f"{cluster.clone}/scripts/slurm_job.sh")
+    assert cluster.run("slurm_job.sh", *submission[script + 1 :], **environment).returncode == 0
+    return cluster.calls("flaxtok")[-1]
+
+
+def test_a_study_is_packed_then_trained_by_arm_then_merged(cluster, awkward):
+    arms = ["first", awkward, "--third"]
+    cluster.mock_flaxtok(arms=arms)
+    flags = ["--sbatch", "--time=5", "--cpu-sbatch", "--mem=1G", "--", "--set", awkward]
+    assert cluster.run("slurm.sh", "study", "s.yaml", "--out", awkward, *flags).returncode == 0
+    pack, array, report = cluster.calls("sbatch")
+    assert {"--dependency=afterok:1", "--array=0-2", "--gres=gpu:1", "--time=5"} <= set(array)
+    assert {"--dependency=afterok:2", "--mem=1G"} <= set(report)
+    assert not {"--gres=gpu:1", "--time=5"} & {*pack, *report}
+    study = ["run", "s.yaml", "--out", awkward, "--set", awkward]
+    assert run_job(cluster, pack) == [*study, "--until", "pack"]
+    for index, arm in enumerate(arms):
+        given = run_job(cluster, array, SLURM_ARRAY_TASK_ID=str(index))
+        assert given == [*study, *GPU, f"--only={arm}"]
+    assert run_job(cluster, report) == study
+    assert not (cluster.folder / "ran").exists()
+
+
+def test_a_dry_run_prints_what_would_be_submitted(cluster, awkward):
+    cluster.mock_flaxtok(arms=["a", "b"])
+    arguments = ["slurm.sh", "study", awkward, "--out", "out"]
+    printed = cluster.run(*arguments, "--dry-run").stdout
+    assert not cluster.calls("sbatch")
+    cluster.run(*arguments)
+    printed = printed.replace("ID_OF_pack", "1").replace("ID_OF_arm", "2")
+    assert [shlex.split(line)[1:] for line in printed.splitlines()] == cluster.calls("sbatch")
+
+
+def test_a_mistake_in_the_study_submits_nothing(cluster):
+    cluster.mock_flaxtok()
+    cluster.mock("flaxtok", "exit 2")
+    assert cluster.run("slurm.sh", "study", "s.yaml", "--out", "out").returncode == 2
+    assert not cluster.calls("sbatch")
+
+
+def test_several_nodes_get_one_process_for_each_gpu(cluster):
+    cluster.mock_flaxtok()
+    arguments = ["slurm.sh", "pretrain", ".", "--out", "out", "--nodes", "3", "--gpus", "4"]
+    assert "not the output of flaxtok pack" in cluster.run(*arguments).stderr
+    (cluster.folder / "manifest.json").touch()
+    assert cluster.run(*arguments).returncode == 0
+    (job,) = cluster.calls("sbatch")
+    assert {"--nodes=3", "--ntasks-per-node=4", "--gres=gpu:4"} <= set(job)
+    distributed = ["--set", "hardware.distributed=true"]
+    assert run_job(cluster, job) == ["pretrain", ".", "--out", "out", *GPU, *distributed]
+
+
+@pytest.mark.parametrize(
+    ("ending", "seconds", "is_requeued"),
+    [
+        ("exit 143", "600", True),
+        ("exit 143", "0", False),
+        ("kill -TERM $PPID; exit 143", "600", False),
+        ("exit 1", "600", False),
+        ("exit 0", "600", False),
+    ],
+)
+def test_only_a_save_before_the_time_limit_is_queued_again(cluster, ending, seconds, is_requeued):
+    cluster.mock("flaxtok", ending)
+    finished = cluster.run("slurm_job.sh", "0", "flaxtok", SLURM_JOB_ID="7", SECONDS=seconds)
+    assert finished.returncode == int(ending.split()[-1])
+    assert cluster.calls("scontrol") == [["requeue", "7"]] * is_requeued

@@ -1,0 +1,101 @@
+"""Questions, and answers checked against their contexts."""
+
+import json
+
+import pytest
+
+from flaxtok.errors import UserError
+from flaxtok.sources.config import TaskConfig
+from flaxtok.sources.examples import Answer
+from flaxtok.sources.task_data import load_task, read_unlabelled
+
+CONTEXT = " Ibn  Sina was born near Bukhara."
+
+
+def load(path):
+    return load_task(TaskConfig(name="qa", kind="span", train=str(path), test=str(path)))
+
+
+def spans(data):
+    return {
+        question.id: (answer.start, answer.start + len(answer.text))
+        for question in data.splits["test"]
+        for answer in question.answers
+        if answer.start is not None
+    }
+
+
+def squad(folder, *questions):
+    document = {"data": [{"paragraphs": [{"context": CONTEXT, "qas": questions}]}]}
+    (folder / "a.json").write_text(json.dumps(document))
+    return folder / "a.json"
+
+
+def test_shifted_offsets_are_moved_and_an_absent_answer_is_only_evaluated(cases):
+    data = load(cases / "qa_shifted_offsets.json")
+    expected = {"exact": (26, 30), "early": (42, 48), "zero": (68, 73), "repeated": (58, 63)}
+    assert spans(data) == expected
+    assert (len(data.splits["train"]), len(data.splits["test"])) == (4, 5)
+    assert set(data.notes["places"]["answer_moved"]) == {"early", "zero", "repeated"}
+    assert data.notes["places"]["answer_not_in_context"] == ["absent"]
+
+
+def test_vowelled_answers_need_no_repair(cases):
+    data = load(cases / "qa_diacritics.json")
+    assert spans(data) == {"first": (0, 7), "middle": (23, 31), "last": (63, 75)}
+    assert data.notes["repaired"] == data.notes["dropped"] == {}
+
+
+def test_a_long_question_is_read_whole(cases):
+    data = load(cases / "qa_long_question.json")
+    assert [len(item.question.split()) for item in data.splits["test"]] == [3, 103]
+    assert set(spans(data).values()) == {(23, 26)}
+
+
+def test_squad_2_spacing_and_repeated_ids(tmp_path):
+    plausible = [{"text": "Bukhara", "answer_start": 25}]
+    path = squad(
+        tmp_path,
+        {"id": 1, "question": "Who?", "answers": [{"text": "Ibn Sina", "answer_start": 1}]},
+        {"id": 1, "question": "Where?", "answers": [{"text": " Bukhara", "answer_start": 24}]},
+        {"id": 3, "question": "Why?", "is_impossible": True, "plausible_answers": plausible},
+    )
+    questions = load(path).splits["train"]
+    assert [item.answers for item in questions] == [
+        (Answer("Ibn  Sina", 1),),
+        (Answer("Bukhara", 25),),
+        (),
+    ]
+    assert {item.context for item in questions} == {CONTEXT}
+    assert len({item.id for item in questions}) == 3
+
+
+def test_flat_layouts(tmp_path):
+    answers = {"text": ["Paris", "Bukhara"], "answer_start": [0, 25]}
+    record = {"question": "Where?", "context": CONTEXT, "answers": answers}
+    (tmp_path / "a.jsonl").write_text(json.dumps(record))
+    [question] = load(tmp_path / "a.jsonl").splits["train"]
+    assert question.answers == (Answer("Bukhara", 25), Answer("Paris", None))
+    (tmp_path / "a.csv").write_text(f'Question,Context,Answer\nWhere?,"{CONTEXT}",Bukhara\n')
+    assert load(tmp_path / "a.csv").splits["train"][0].answers == (Answer("Bukhara", 25),)
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        ({"id": "q", "question": "?"}, "question 'q': no column 'answers'"),
+        ({"answers": []}, "paragraph 1, question 1: no column 'question'"),
+        ({"question": "?", "answers": ["Sina"]}, "'answers' must be a list of objects"),
+        ({"question": "?", "answers": [{"text": "a", "answer_start": "x"}]}, "not a whole number"),
+        ({"question": "?", "answers": [{"text": "Paris"}]}, "no answer in the training data"),
+        ("?", "'qas' must be a list of objects"),
+    ],
+)
+def test_a_broken_question_is_located(tmp_path, question, message):
+    with pytest.raises(UserError, match=message):
+        load(squad(tmp_path, question))
+
+
+def test_questions_to_predict_on_need_no_answers(tmp_path):
+    [question] = read_unlabelled(squad(tmp_path, {"question": "Who?"}), "span")
+    assert (question.id, question.context, question.answers) == ("1", CONTEXT, ())

@@ -1,0 +1,152 @@
+"""Task descriptions, and the splits made from them."""
+
+import collections
+import json
+import random
+
+import pytest
+
+from flaxtok.errors import UserError
+from flaxtok.sources.config import TaskConfig, task_config
+from flaxtok.sources.task_data import is_available, load_task
+
+ROWS = [(f"text {number}", "rare" if number % 10 == 0 else "usual") for number in range(500)]
+
+
+def table(path, rows):
+    path.write_text("text,label\n" + "".join(f"{text},{label}\n" for text, label in rows))
+    return str(path)
+
+
+def load(**keys):
+    return load_task(task_config({"name": "task", "kind": "classify"} | keys))
+
+
+def texts(data):
+    return {split: {item.text for item in items} for split, items in data.splits.items()}
+
+
+def test_one_file_is_split_by_class_and_loses_nothing(tmp_path):
+    data = load(train=table(tmp_path / "a.csv", ROWS))
+    counts = {
+        split: dict(collections.Counter(item.label for item in items))
+        for split, items in data.splits.items()
+    }
+    assert counts == {
+        "train": {"rare": 36, "usual": 324},
+        "dev": {"rare": 4, "usual": 36},
+        "test": {"rare": 10, "usual": 90},
+    }
+    assert set.union(*texts(data).values()) == {text for text, _ in ROWS}
+
+
+def test_splits_follow_the_seed_and_not_the_order_of_rows(tmp_path):
+    data = load(train=table(tmp_path / "a.csv", ROWS))
+    shuffled = table(tmp_path / "b.csv", random.Random(0).sample(ROWS, len(ROWS)))
+    assert texts(load(train=shuffled)) == texts(data)
+    assert texts(load(train=shuffled, split_seed=1)) != texts(data)
+
+
+def test_the_fingerprint_follows_the_content_and_not_the_path(tmp_path):
+    first = load(train=table(tmp_path / "a.csv", ROWS)).fingerprint
+    assert load(train=table(tmp_path / "b.csv", ROWS)).fingerprint == first
+    changed = [*ROWS[:-1], (ROWS[-1][0], "rare")]
+    assert load(train=table(tmp_path / "a.csv", changed)).fingerprint != first
+
+
+def test_repeated_texts_stay_on_one_side(tmp_path):
+    data = load(train=table(tmp_path / "a.csv", ROWS * 2))
+    assert data.notes["overlap"] == {"dev": 0, "test": 0}
+    assert not texts(data)["dev"] & texts(data)["test"]
+
+
+def test_questions_are_split_by_passage(tmp_path):
+    records = [
+        {"question": f"q{number}", "context": f"passage {number // 4}", "answer": "passage"}
+        for number in range(200)
+    ]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    data = load(kind="span", train=str(tmp_path / "a.jsonl"))
+    passages = [{item.context for item in items} for items in data.splits.values()]
+    assert [len(part) for part in passages] == [36, 4, 10]
+    assert len(set.union(*passages)) == 50
+
+
+def test_without_test_labels_dev_is_reported_and_part_of_train_selects(tmp_path):
+    data = load(
+        train=table(tmp_path / "a.csv", ROWS[:400]), dev=table(tmp_path / "b.csv", ROWS[400:])
+    )
+    assert texts(data)["test"] == {text for text, _ in ROWS[400:]}
+    assert [len(items) for items in data.splits.values()] == [360, 40, 100]
+    assert data.notes["origins"] == {"dev": "part of train", "test": "the given dev"}
+
+
+def test_overlap_and_labels_seen_only_in_evaluation_are_named(tmp_path, capfd):
+    train = table(tmp_path / "a.csv", ROWS)
+    data = load(train=train, dev=train, test=table(tmp_path / "b.csv", [*ROWS[:3], ("b", "new")]))
+    assert data.notes["overlap"]["test"] == 3
+    assert data.labels == ("new", "rare", "usual")
+    warnings = capfd.readouterr().err
+    assert "3 of 4 test examples share their text" in warnings
+    assert "no training example: new" in warnings
+
+
+def test_caps_are_nested_and_leave_the_splits_as_they_were(tmp_path):
+    path = table(tmp_path / "a.csv", ROWS)
+    whole, more, fewer = (
+        load(train=path, max_train=size, max_eval=size) for size in (None, 50, 20)
+    )
+    assert [len(items) for items in more.splits.values()] == [50, 40, 50]
+    assert more.notes["capped_from"] == {"train": 360, "test": 100}
+    assert all(
+        texts(fewer)[split] < texts(more)[split] <= texts(whole)[split] for split in texts(whole)
+    )
+
+
+def test_tiny_data(tmp_path):
+    data = load(train=table(tmp_path / "a.csv", [("a", 10), ("b", 9), ("c", 9)]))
+    assert [len(items) for items in data.splits.values()] == [1, 1, 1]
+    assert data.labels == ("9", "10")
+    with pytest.raises(UserError, match="one text cannot be split"):
+        load(train=table(tmp_path / "a.csv", [("a", 1), ("a", 2)]))
+    with pytest.raises(UserError, match="nothing to learn"):
+        load(train=table(tmp_path / "a.csv", ROWS[1:9]))
+
+
+def test_a_task_for_evaluation_alone(tmp_path):
+    data = load(test=table(tmp_path / "a.csv", ROWS))
+    assert [len(items) for items in data.splits.values()] == [0, 500, 500]
+    assert data.notes["warnings"] == []
+
+
+def test_a_task_file_has_paths_relative_to_itself_and_survives_being_saved(tmp_path):
+    (tmp_path / "tasks").mkdir()
+    (tmp_path / "tasks" / "mine.yaml").write_text("kind: classify\ntrain: part-*.csv\n")
+    config = task_config("tasks/mine.yaml", tmp_path)
+    assert not is_available(config)
+    table(tmp_path / "tasks" / "part-1.csv", ROWS[:200])
+    table(tmp_path / "tasks" / "part-2.csv", ROWS[200:])
+    assert is_available(config)
+    assert (load_task(config).name, load_task(config).notes["read"]) == ("mine", {"train": 500})
+    assert TaskConfig.parse(config.tree()) == config
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("anercrop", "Did you mean 'anercorp'"),
+        ("mawqif", "Choose from: mawqif:stance"),
+        ("wikipedia-ar", "is a pretraining corpus"),
+        ("absent.yaml", "no such file"),
+        ({"name": "arcd", "text": "a"}, "`text` cannot be changed"),
+        ({"name": "arcd", "metric": "exact"}, "Did you mean 'exact_match'"),
+        ({"name": "a", "train": "a.csv"}, "needs `kind`"),
+        ({"name": "a", "kind": "tag"}, "needs `train`"),
+        ({"name": "a", "kind": "tag", "trian": "a"}, "Did you mean 'train'"),
+        ({"name": "a", "kind": "tag", "train": "a", "encoding": "x"}, "unknown encoding"),
+        ({"name": "a", "kind": "tag", "train": "a", "protocol": "paper"}, "catalog tasks only"),
+    ],
+)
+def test_a_wrong_description_is_refused_before_any_reading(tmp_path, value, message):
+    with pytest.raises(UserError, match=message):
+        task_config(value, tmp_path)

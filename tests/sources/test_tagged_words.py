@@ -1,0 +1,127 @@
+"""Tagged sentences in every layout and tagging scheme."""
+
+import json
+import random
+
+import pytest
+from seqeval.metrics.sequence_labeling import get_entities
+
+from flaxtok.errors import UserError
+from flaxtok.sources.changes import Changes
+from flaxtok.sources.config import TaskConfig
+from flaxtok.sources.task_data import load_task, read_unlabelled
+from flaxtok.sources.task_files import TaskFiles, read_task
+
+CLEAN = 'Abu B-PER\nBakr I-PER\nAli B-PER\n" O\n\n# O\nRabat B-Population-Center\n'
+SENTENCES = [
+    (("Abu", "Bakr", "Ali", '"'), ("B-PER", "I-PER", "B-PER", "O")),
+    (("#", "Rabat"), ("O", "B-Population-Center")),
+]
+
+
+def read(path, **keys):
+    task = TaskFiles(name="test", kind="tag", train=str(path), **keys)
+    return [(item.words, item.tags) for item in read_task(task, Changes())["train"]]
+
+
+def saved(folder, text, name="a.conll"):
+    (folder / name).write_bytes(text.encode())
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.conll", CLEAN),
+        ("a.txt", "\ufeff" + CLEAN.replace("\n", " \r\n").rstrip()),
+        ("a.tsv", "Word\tTag\n" + CLEAN.replace(" ", "\t").replace("\n\n", "\n\t\n\n")),
+        ("a", "-DOCSTART- -X- O\n\n" + CLEAN.replace(" ", "  NN ")),
+        ("a.conll", CLEAN.replace("Abu B", "Abu I").replace("Rabat B", "Rabat I")),
+        ("a.conll", CLEAN.replace("I-", "E-").replace("Ali B", "Ali S").replace("at B", "at S")),
+        ("a.conll", CLEAN.replace("I-", "L-").replace("Ali B", "Ali U")),
+        ("a.conll", CLEAN.replace("I-PER", "i-per").replace(" O", " o")),
+        ("a.csv", "word;tag\n" + CLEAN.replace('"', '""""').replace(" ", ";")),
+        ("a.jsonl", "\n".join(json.dumps({"tokens": a, "ner_tags": b}) for a, b in SENTENCES)),
+    ],
+)
+def test_every_layout_gives_the_same_sentences(tmp_path, name, text):
+    assert read(saved(tmp_path, text, name)) == SENTENCES
+
+
+def test_iob2_has_the_entities_that_seqeval_finds_in_any_tags(tmp_path):
+    draw = random.Random(0)
+    choices = ["O", *(f"{role}-{kind}" for role in "BIES" for kind in "XY")]
+    written = [draw.choices(choices, k=draw.randint(1, 9)) for _ in range(400)]
+    text = "\n\n".join("\n".join(f"w {tag}" for tag in tags) for tags in written)
+    for before, (_, after) in zip(written, read(saved(tmp_path, text)), strict=True):
+        assert get_entities(list(after)) == get_entities(before)
+        assert sum(tag.startswith("B-") for tag in after) == len(get_entities(before))
+
+
+def test_the_tag_column_is_chosen_and_plain_tags_are_scored_by_accuracy(tmp_path):
+    path = saved(tmp_path, "Ali NNP B-PER\nran VBD O\n")
+    data = load_task(TaskConfig(name="pos", kind="tag", train=str(path), test=str(path), label=2))
+    assert (data.labels, data.metric) == (("NNP", "VBD"), "accuracy")
+
+
+def test_tags_without_prefixes_become_entities(tmp_path):
+    assert read(saved(tmp_path, "a PER\nb PER\nc O\n"))[0][1] == ("B-PER", "I-PER", "O")
+
+
+def test_conllu(tmp_path):
+    rows = ["# text = don't", "1-2\tdon't\t_\t_", "1\tdo\tdo\tAUX", "2\tn't\tnot\tPART"]
+    assert read(saved(tmp_path, "\n".join(rows), "a.conllu")) == [(("do", "n't"), ("AUX", "PART"))]
+
+
+def test_words_that_normalization_erases_are_kept(cases):
+    sentences = read(cases / "ner_vanishing_words.conll")
+    assert [len(words) for words, _ in sentences] == [8, 7, 1]
+    assert [get_entities(list(tags)) for _, tags in sentences] == [
+        [("ORG", 4, 5)],
+        [("LOC", 2, 4), ("LOC", 6, 6)],
+        [],
+    ]
+
+
+def test_a_long_sentence_stays_whole(cases):
+    [(words, tags)] = read(cases / "ner_long_sentence.conll")
+    assert len(words) == 101
+    assert get_entities(list(tags)) == [("LOC", 1, 1), ("LOC", 99, 100)]
+
+
+def test_a_missing_tag_is_located(cases):
+    with pytest.raises(UserError, match=r"ner_missing_tag\.conll, line 3: missing tag"):
+        read(cases / "ner_missing_tag.conll")
+
+
+def test_faults_are_located(tmp_path):
+    with pytest.raises(UserError, match="line 8: 3 columns where 2"):
+        read(saved(tmp_path, CLEAN + "New York B-LOC\n"))
+    path = saved(tmp_path, CLEAN + "Omar BPER\n")
+    with pytest.raises(UserError, match=r"line 8: 'BPER' .* Did you mean 'B-PER'.*`label_map`"):
+        read(path)
+    assert read(path, label_map={"BPER": "B-PER"})[1][1][-1] == "B-PER"
+    with pytest.raises(UserError, match="line 1: expected a list of words and a list of as many"):
+        read(saved(tmp_path, '{"tokens": ["a", "b"], "tags": ["O"]}', "a.jsonl"))
+
+
+def test_numbered_tags_must_be_named(tmp_path):
+    path = str(saved(tmp_path, '{"tokens": ["a", "b"], "ner_tags": [0, 1]}', "a.jsonl"))
+    with pytest.raises(UserError, match="the tags are numbers"):
+        load_task(TaskConfig(name="a", kind="tag", train=path, test=path))
+    assert read(path, label_map={0: "O", 1: "B-PER"}) == [(("a", "b"), ("O", "B-PER"))]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", 'Abu Bakr Ali "\n# Rabat\n'),
+        ("a.txt", CLEAN),
+        ("a.conll", 'Abu\nBakr\nAli\n"\n\n#\nRabat\n'),
+        ("a.csv", 'text\n"Abu Bakr Ali """\n# Rabat\n'),
+        ("a.jsonl", "\n".join(json.dumps({"tokens": words}) for words, _ in SENTENCES)),
+    ],
+)
+def test_sentences_to_predict_on(tmp_path, name, text):
+    found = read_unlabelled(saved(tmp_path, text, name), "tag")
+    assert [(item.words, item.tags) for item in found] == [(words, None) for words, _ in SENTENCES]
