@@ -34,6 +34,11 @@ def save_model(model: Model, folder: Path) -> None:
     (folder / WEIGHTS).write_bytes(safetensors.numpy.save(arrays, metadata={"format": "pt"}))
 
 
+def export_recipe(fingerprint: str, change_name: str = "") -> artifacts.Recipe:
+    settings = {"change": change_name} if change_name else {}
+    return artifacts.Recipe("export", _ALGORITHM_VERSION, settings, {"model": fingerprint})
+
+
 def export_model(source: str | Path, out: Path, step: int | None = None) -> artifacts.Manifest:
     """Save a model with its card, and check it. An export given as its own `out` is left as is."""
     origin = source_manifest(source, step)
@@ -52,9 +57,7 @@ def build_export(
 ) -> artifacts.Manifest:
     """The export artifact of `source`, after `change` where one is given."""
     origin = source_manifest(source, step)
-    inputs = {"model": model_fingerprint(source, step)}
-    settings = {"change": change_name} if change else {}
-    recipe = artifacts.Recipe("export", _ALGORITHM_VERSION, settings, inputs)
+    recipe = export_recipe(model_fingerprint(source, step), change_name)
 
     def make() -> Tree:
         model = load_model(source, step)

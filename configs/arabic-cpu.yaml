@@ -1,0 +1,15 @@
+# Four tokenizers, a tiny BERT for each, and three Arabic tasks, on a laptop.
+#
+#   flaxtok run arabic-cpu
+
+corpus: {files: [wikipedia-ar]}
+tokenizer: {vocab_size: 8192}
+tokenizers:
+  wordpiece: {algorithm: wordpiece}
+  sentencepiece: {algorithm: unigram}
+  bbpe: {algorithm: byte-bpe}
+  prefix-free: {algorithm: wordpiece, prefix: false}
+model: {size: tiny, max_length: 128, init: neighbour}
+pretrain: {steps: 3000, batch_size: 16, learning_rate: 1.5e-3, dropout: 0, seeds: [0]}
+finetune: {epochs: 3, seeds: [0]}
+tasks: [ans-stance, anercorp, arcd]
