@@ -33,6 +33,7 @@ FORMAT_VERSIONS: dict[Kind, int] = {
 MANIFEST = "manifest.json"
 _LOCK = ".lock"
 _PARTIAL = ".partial"
+_MADE_BY_THE_SYSTEM = ("lost+found", ".DS_Store")
 _LIBRARIES = ("jax", "flax", "optax", "orbax-checkpoint", "tokenizers", "sentencepiece", "numpy")
 
 
@@ -169,20 +170,21 @@ def build(
     found = peek(folder)
     if found and found.finished and found.recipe.key == recipe.key:
         return found
+    # Listed before the manifest is looked for, since a process at work writes that first.
+    if folder.is_dir() and _contents(folder) and peek(folder) is None:
+        require_empty(folder)
     with locked(folder):
         found = peek(folder)
-        if found is None:
-            require_empty(folder)
-        elif found.recipe.key != recipe.key:
+        if found and found.recipe.key != recipe.key:
             if found.finished or found.recipe.kind != recipe.kind or is_precious():
                 raise mismatch(folder, found.recipe, recipe)
             _clear(folder)
-        elif found.finished:
+        elif found and found.finished:
             return found
         write_manifest(folder, Manifest(recipe))
         started = time.monotonic()
         summary = make()
-        _flush_to_disk(folder)
+        flush_to_disk(folder)
         seconds = round(time.monotonic() - started, 2)
         return write_manifest(folder, Manifest(recipe, True, summary, seconds))
 
@@ -217,7 +219,7 @@ def mismatch(folder: str | Path, found: Recipe, wanted: Recipe) -> UserError:
 
 
 def _contents(folder: Path) -> list[Path]:
-    bookkeeping = (_LOCK, MANIFEST, MANIFEST + _PARTIAL)
+    bookkeeping = (_LOCK, MANIFEST, MANIFEST + _PARTIAL, *_MADE_BY_THE_SYSTEM)
     return [entry for entry in folder.iterdir() if entry.name not in bookkeeping]
 
 
@@ -229,7 +231,7 @@ def _clear(folder: Path) -> None:
             entry.unlink()
 
 
-def _flush_to_disk(folder: Path) -> None:
+def flush_to_disk(folder: Path) -> None:
     """A preempted VM loses its page cache, so data must reach the disk before the manifest."""
     for path in folder.rglob("*"):
         if path.is_file() and path.name != _LOCK:

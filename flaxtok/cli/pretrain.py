@@ -7,6 +7,7 @@ import typer
 
 from flaxtok.cli.common import ConfigFile, Json, Out, Overrides, print_result, settings
 from flaxtok.errors import UserError
+from flaxtok.progress import warn
 
 
 def pretrain(
@@ -29,6 +30,8 @@ def pretrain(
         )
     from flaxtok.tasks.pretrain import pretrain
 
+    if start and chosen.model.model_fields_set:
+        warn("--from fixes the model, so the `model` keys are not used.")
     model = start or chosen.model
     if manifest := pretrain(packed, model, chosen.pretrain, chosen.hardware, out, seed=seed):
         print_result(manifest.summary, as_json)

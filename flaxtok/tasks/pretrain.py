@@ -1,9 +1,8 @@
 """The pretrain stage: packed rows become a masked language model."""
 
-import contextlib
 import dataclasses
+import functools
 import math
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import numpy as np
 from flaxtok import artifacts
 from flaxtok.artifacts import Manifest, Recipe
 from flaxtok.config import Tree
-from flaxtok.errors import FlaxtokError, UserError
+from flaxtok.errors import UserError
 from flaxtok.hub.load import load_model, model_fingerprint
 from flaxtok.hub.shrink import with_tokenizer
 from flaxtok.model.config import BertShape, Head, ModelConfig, Weights
@@ -24,8 +23,8 @@ from flaxtok.packing.store import TokenStore
 from flaxtok.progress import warn
 from flaxtok.tasks.masked_lm import masked_lm_loss
 from flaxtok.tasks.pretrain_config import PretrainConfig, pretrain_recipe
-from flaxtok.train import devices
-from flaxtok.train.checkpoints import Checkpoints, saved_steps
+from flaxtok.train import devices, hosts
+from flaxtok.train.checkpoints import open_checkpoints, saved_steps
 from flaxtok.train.config import HardwareConfig
 from flaxtok.train.loop import train
 from flaxtok.train.metrics import Record
@@ -51,12 +50,17 @@ def pretrain(
 
     Where several hosts train, all call this, and only the first gets the manifest.
     """
-    store = TokenStore(packed)
-    if isinstance(start, ModelConfig) and "max_length" not in start.model_fields_set:
-        start = start.model_copy(update={"max_length": store.max_length})
-    origin = start if isinstance(start, ModelConfig) else model_fingerprint(start)
-    recipe = pretrain_recipe(store.manifest.recipe.key, origin, config, seed)
     devices.start(hardware)
+    with hosts.failing_together():
+        store = TokenStore(packed)
+        origin = start if isinstance(start, ModelConfig) else model_fingerprint(start)
+    if isinstance(start, ModelConfig) and "max_length" not in start.model_fields_set:
+        origin = start = start.model_copy(update={"max_length": store.max_length})
+    recipe = pretrain_recipe(store.manifest.recipe.key, origin, config, seed)
+    # Hosts that differ even in when they save or evaluate would wait for each other for ever.
+    shared = [recipe.key, config.tree(exclude=["checkpoint_dir"]), hardware.fsdp, hardware.remat]
+    if len(set(hosts.gather(int(artifacts.digest(shared)[:7], 16)))) > 1:
+        raise UserError("The hosts were given different settings or packed data. Make them equal.")
     if config.batch_size % jax.process_count():
         raise UserError(
             f"pretrain.batch_size {config.batch_size} cannot be shared equally by "
@@ -64,22 +68,21 @@ def pretrain(
         )
 
     def make() -> Tree:
-        trainer = make_trainer(store, start, config, hardware, seed)
+        with hosts.failing_together():
+            trainer = make_trainer(store, start, config, hardware, seed)
+            if hosts.is_first():
+                store.tokenizer.save(out / "tokenizer", trainer.plan.shape.max_length)
         held_out = _held_out_evaluation(store, config, trainer)
-        if devices.is_first_host():
-            store.tokenizer.save(out / "tokenizer", trainer.plan.shape.max_length)
         usual_interval = min(
             math.ceil(trainer.steps / _EVALUATIONS), _MOST_STEPS_BETWEEN_EVALUATIONS
         )
-        batches, rows = (
-            MaskedBatches(store, "train", config.masking, config.batch_size, seed),
-            host_rows(config.batch_size),
-        )
-        with contextlib.closing(Checkpoints(out, config, recipe)) as checkpoints:
+        batches = MaskedBatches(store, "train", config.masking, config.batch_size, seed)
+        rows = host_rows(config.batch_size)
+        with open_checkpoints(out, config, recipe) as checkpoints:
             result = train(
                 trainer,
                 lambda step: batches.batch(step, rows),
-                out if devices.is_first_host() else None,
+                out if hosts.is_first() else None,
                 label=label,
                 evaluate=held_out,
                 evaluate_every=config.evaluate_every or usual_interval,
@@ -150,7 +153,8 @@ def _held_out_evaluation(
     batches = MaskedBatches(store, "held_out", config.masking, size, _HELD_OUT_SEED)
     rows = host_rows(size)
 
-    def evaluate() -> Record:
+    @functools.lru_cache(maxsize=1)
+    def evaluate(step: int) -> Record:
         predictor, sums = trainer.predictor(), np.zeros(2)
         for index in range(math.ceil(row_count / size)):
             batch = batches.batch(index, rows)
@@ -159,7 +163,7 @@ def _held_out_evaluation(
             sums += predictor.apply(masked_lm_loss, batch)
         return {"held_out_loss": float(sums[0] / sums[1])} if sums[1] else {}
 
-    return evaluate
+    return lambda: evaluate(trainer.step_count)
 
 
 def _summary(store: TokenStore, config: PretrainConfig, trainer: Trainer, result: Record) -> Tree:
@@ -184,11 +188,9 @@ def _summary(store: TokenStore, config: PretrainConfig, trainer: Trainer, result
 
 def _build_together(out: Path, recipe: Recipe, make: Callable[[], Tree]) -> Manifest | None:
     """The first host owns the artifact, and tells the others whether there is work to do."""
-    if len(set(devices.from_every_host(zlib.crc32(recipe.key.encode()) >> 1))) > 1:
-        raise UserError("The hosts were given different settings or packed data. Make them equal.")
     work, finished, refused = range(3)
-    if not devices.is_first_host():
-        order = devices.from_every_host(work)[0]
+    if not hosts.is_first():
+        order = hosts.gather(work)[0]
         if order == refused:
             raise UserError(f"Host 0 cannot use {out}. Its log says why.")
         if order == work:
@@ -201,7 +203,7 @@ def _build_together(out: Path, recipe: Recipe, make: Callable[[], Tree]) -> Mani
         nonlocal told
         if not told:
             told = True
-            devices.from_every_host(order)
+            hosts.gather(order)
 
     def tell_and_make() -> Tree:
         tell(work)
@@ -211,7 +213,7 @@ def _build_together(out: Path, recipe: Recipe, make: Callable[[], Tree]) -> Mani
         manifest = artifacts.build(
             out, recipe, tell_and_make, is_precious=lambda: bool(saved_steps(out))
         )
-    except FlaxtokError:
+    except Exception:
         tell(refused)
         raise
     tell(finished)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import json
-import secrets
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,41 +19,61 @@ from flaxtok.errors import DiskFullError, UserError
 from flaxtok.model.bert import weight_shapes
 from flaxtok.model.config import BertShape, Head, Weights
 from flaxtok.progress import say
-from flaxtok.train import devices
+from flaxtok.train import checkpoint_folder
 from flaxtok.train.config import CheckpointConfig
 from flaxtok.train.step import TrainState
 from flaxtok.train.trainer import Trainer
 
 FORMAT_VERSION = 1
-_LOCATION = "checkpoint_dir.json"
-_SHARED_PROBE = "shared-folder-check"
 
 # Orbax logs every routine event, and logs a failure again before raising it.
 logging.set_verbosity(logging.FATAL)
 
 
+@contextlib.contextmanager
+def open_checkpoints(
+    folder: Path, config: CheckpointConfig, recipe: artifacts.Recipe
+) -> Iterator["Checkpoints"]:
+    with (
+        checkpoint_folder.claimed(folder, config.checkpoint_dir) as directory,
+        contextlib.closing(Checkpoints(directory, config, recipe)) as checkpoints,
+    ):
+        yield checkpoints
+
+
 class Checkpoints:
     """Saves in the background, and atomically: a kill never spoils a finished checkpoint."""
 
-    def __init__(self, folder: Path, config: CheckpointConfig, recipe: artifacts.Recipe):
-        self._config, self._recipe = config, recipe
-        self._directory = _choose_directory(folder, config.checkpoint_dir)
-        _require_shared(self._directory)
+    def __init__(self, directory: epath.Path, config: CheckpointConfig, recipe: artifacts.Recipe):
+        self._directory, self._config, self._recipe = directory, config, recipe
+        steps = checkpoint_folder.steps_in(directory)
+        if steps:
+            found = artifacts.Recipe(**_about(directory, steps[-1])["recipe"])
+            if found.key != recipe.key:
+                raise artifacts.mismatch(str(directory), found, recipe)
+        self._milestones = [
+            step for step in steps if self._is_milestone(step) or _was_milestone(directory, step)
+        ]
         policies = ocp.checkpoint_managers
-        kept = [policies.LatestN(config.keep_checkpoints)]
+        kept = [policies.LatestN(config.keep_checkpoints), policies.CustomSteps(self._milestones)]
         if config.milestone_every:
             kept.append(policies.EveryNSteps(config.milestone_every))
         options = ocp.CheckpointManagerOptions(
             preservation_policy=policies.AnyPreservationPolicy(kept),
             save_decision_policy=policies.FixedIntervalPolicy(1),
             cleanup_tmp_directories=True,
+            async_options=ocp.AsyncOptions(post_finalization_callback=self._flush_before_commit),
         )
-        self._manager = ocp.CheckpointManager(self._directory, options=options)
+        self._manager = ocp.CheckpointManager(directory, options=options)
         self._saved_at = time.monotonic()
 
+    @property
+    def latest_step(self) -> int | None:
+        return self._manager.latest_step()
+
     def is_due_at(self, step: int) -> bool:
-        periods = self._config.checkpoint_every, self._config.milestone_every
-        return any(period and step % period == 0 for period in periods)
+        period = self._config.checkpoint_every
+        return self._is_milestone(step) or bool(period and step % period == 0)
 
     def is_due_by_time(self) -> bool:
         return time.monotonic() - self._saved_at >= 60 * self._config.checkpoint_minutes
@@ -65,6 +84,7 @@ class Checkpoints:
             "recipe": dataclasses.asdict(self._recipe),
             "shape": dataclasses.asdict(trainer.plan.shape),
             "totals": totals,
+            "milestone": self._is_milestone(trainer.step_count),
         }
         state = ocp.args.StandardSave(trainer.state._asdict())
         with _explaining_full_disk():
@@ -76,13 +96,9 @@ class Checkpoints:
 
     def restore(self, trainer: Trainer) -> Tree:
         """Put the newest checkpoint, if any, into the trainer. Returns the totals saved with it."""
-        step = self._manager.latest_step()
+        step = self.latest_step
         if step is None:
             return {}
-        about = _about(self._directory, step)
-        found = artifacts.Recipe(**about["recipe"])
-        if found.key != self._recipe.key:
-            raise artifacts.mismatch(str(self._directory), found, self._recipe)
         target = jax.tree.map(ocp.utils.to_shape_dtype_struct, trainer.state._asdict())
         # The device may have no room for two states.
         del trainer.state
@@ -91,12 +107,30 @@ class Checkpoints:
             trainer.state = TrainState(**self._manager.restore(step, args=wanted).state)
         trainer.step_count = step
         say(f"Resuming from step {step:,}.")
-        return about["totals"]
+        # A kill may have left an old checkpoint half deleted.
+        for old in sorted(self._manager.all_steps())[: -self._config.keep_checkpoints]:
+            if old not in self._milestones:
+                self._manager.delete(old)
+        return _about(self._directory, step)["totals"]
+
+    def wait(self) -> None:
+        """Until the save in progress is complete."""
+        with _explaining_full_disk():
+            self._manager.wait_until_finished()
 
     def close(self) -> None:
-        """Waits for the save in progress."""
         with _explaining_full_disk():
             self._manager.close()
+
+    def _is_milestone(self, step: int) -> bool:
+        period = self._config.milestone_every
+        return bool(period and step % period == 0)
+
+    def _flush_before_commit(self) -> None:
+        """Orbax leaves its small files in the page cache, which a preempted VM loses."""
+        if "://" not in str(self._directory):
+            for unfinished in Path(self._directory).glob("*.orbax-checkpoint-tmp*"):
+                artifacts.flush_to_disk(unfinished)
 
 
 @contextlib.contextmanager
@@ -104,7 +138,7 @@ def _explaining_full_disk() -> Iterator[None]:
     """At once, since TensorStore calls a full disk RESOURCE_EXHAUSTED, like a full device."""
     try:
         yield
-    except (OSError, ValueError) as error:
+    except Exception as error:
         if DiskFullError.explains(error):
             raise DiskFullError from None
         raise
@@ -112,12 +146,12 @@ def _explaining_full_disk() -> Iterator[None]:
 
 def saved_steps(folder: Path) -> list[int]:
     """The steps of a pretraining folder's complete checkpoints, oldest first."""
-    return _steps(_directory(folder))
+    return checkpoint_folder.steps_in(checkpoint_folder.recorded(folder))
 
 
 def read_weights(folder: Path, step: int | None = None) -> tuple[BertShape, Weights]:
     """The model at `step`, or at the newest one, on the host and without the optimizer's state."""
-    directory, steps = _directory(folder), saved_steps(folder)
+    directory, steps = checkpoint_folder.recorded(folder), saved_steps(folder)
     if not steps:
         raise UserError(f"{directory} holds no checkpoint.")
     step = steps[-1] if step is None else step
@@ -140,15 +174,21 @@ def read_weights(folder: Path, step: int | None = None) -> tuple[BertShape, Weig
         return shape, reader.restore(directory / str(step) / "state", args=wanted)["weights"]
 
 
-def _steps(directory: epath.Path) -> list[int]:
-    return sorted(ocp.utils.checkpoint_steps(directory)) if directory.exists() else []
+def _about_file(directory: epath.Path, step: int) -> epath.Path:
+    return directory / str(step) / "about" / "metadata"
 
 
 def _about(directory: epath.Path, step: int) -> Tree:
     with _explaining_damage(directory, step):
-        about = json.loads((directory / str(step) / "about" / "metadata").read_text())
-    artifacts.require_known_format(directory, "checkpoint", about["format_version"], FORMAT_VERSION)
+        about = json.loads(_about_file(directory, step).read_text())
+        version = about["format_version"]
+    artifacts.require_known_format(directory, "checkpoint", version, FORMAT_VERSION)
     return about
+
+
+def _was_milestone(directory: epath.Path, step: int) -> bool:
+    """A milestone stays one, even if the run is resumed without `milestone_every`."""
+    return _about_file(directory, step).exists() and _about(directory, step).get("milestone", False)
 
 
 @contextlib.contextmanager
@@ -158,52 +198,7 @@ def _explaining_damage(directory: epath.Path, step: int) -> Iterator[None]:
     except Exception as error:  # Orbax wraps a failed read in a bare Exception.
         if isinstance(error, jax.errors.JaxRuntimeError):
             raise
-        cause = str(error).partition("\n")[0][:200]
         raise UserError(
-            f"{directory / str(step)} cannot be read ({cause}). If it is damaged, move it away "
-            "to fall back on the checkpoint before it."
+            f"{directory / str(step)} cannot be read ({checkpoint_folder.first_line(error)}). "
+            "If it is damaged, move it away to fall back on the checkpoint before it."
         ) from None
-
-
-def _directory(folder: Path) -> epath.Path:
-    location = folder / _LOCATION
-    if location.exists():
-        return epath.Path(json.loads(location.read_text(encoding="utf-8")))
-    return epath.Path(folder.resolve() / "checkpoints")
-
-
-def _choose_directory(folder: Path, elsewhere: str | None) -> epath.Path:
-    """Orbax needs an absolute path or a URL. One outside the folder is recorded inside it."""
-    if elsewhere and "://" not in elsewhere:
-        elsewhere = str(Path(elsewhere).resolve())
-    chosen, before = epath.Path(elsewhere or folder.resolve() / "checkpoints"), _directory(folder)
-    if chosen != before and _steps(before) and not _steps(chosen):
-        raise UserError(
-            f"This run's checkpoints are in {before}, but pretrain.checkpoint_dir now means "
-            f"{chosen}. Restore the setting, or copy the checkpoints there."
-        )
-    if devices.is_first_host():
-        if elsewhere:
-            artifacts.write_json(folder / _LOCATION, elsewhere)
-        else:
-            (folder / _LOCATION).unlink(missing_ok=True)
-    return chosen
-
-
-def _require_shared(directory: epath.Path) -> None:
-    """Every host writes its part of a checkpoint, so all must see one folder."""
-    if jax.process_count() == 1:
-        return
-    probe = directory / f"{_SHARED_PROBE}-{devices.from_every_host(secrets.randbits(31))[0]}"
-    if devices.is_first_host():
-        directory.mkdir(parents=True, exist_ok=True)
-        probe.touch()
-    devices.from_every_host(0)
-    seen = devices.from_every_host(int(probe.exists()))
-    if devices.is_first_host():
-        probe.unlink()
-    if not all(seen):
-        raise UserError(
-            f"Host {seen.index(0)} does not see host 0's {directory}. Set pretrain.checkpoint_dir "
-            "to a gs:// path or to a folder that all hosts share."
-        )

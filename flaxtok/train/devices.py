@@ -1,4 +1,4 @@
-"""Finding the devices, joining the other hosts, and choosing the arithmetic."""
+"""Finding the devices and choosing the arithmetic."""
 
 import contextlib
 import functools
@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import jax
-from jax.experimental import multihost_utils
 
 from flaxtok.errors import FlaxtokError, UserError
 from flaxtok.model.attention import check_route
 from flaxtok.model.execution import Execution
 from flaxtok.progress import say
+from flaxtok.train import hosts
 from flaxtok.train.config import HardwareConfig, Precision
 
-_JOIN_SECONDS = 600
 _FAST_CPU_BFLOAT16_SINCE = (0, 12)
 # Dense bfloat16 TFLOP/s of one JAX device, from the makers' data sheets. First match wins.
 _PEAK_TFLOPS = {
@@ -43,8 +42,14 @@ _ASSUMED_CORE_FLOPS = 5e10
 def start(hardware: HardwareConfig) -> None:
     """Call before any other use of JAX. Says which devices were found."""
     if hardware.spans_hosts and not jax.distributed.is_initialized():
-        _join_hosts(hardware)
-    found = jax.default_backend()
+        hosts.join(hardware)
+    try:
+        found = jax.default_backend()
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).partition("\n")[0] or "no such device"
+        raise UserError(
+            f"JAX cannot start ({cause}). Check JAX_PLATFORMS, and run `flaxtok doctor`."
+        ) from None
     if hardware.platform not in ("auto", found):
         extra = {"gpu": "cuda", "tpu": "tpu"}.get(hardware.platform)
         remedy = f"Install flaxtok's [{extra}] extra" if extra else "Set JAX_PLATFORMS=cpu"
@@ -62,8 +67,8 @@ def start(hardware: HardwareConfig) -> None:
 
 
 def describe_devices() -> str:
-    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
-    return f"{jax.device_count()} x {jax.devices()[0].device_kind}{hosts}, JAX {jax.__version__}"
+    where = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}{where}, JAX {jax.__version__}"
 
 
 def peak_flops_per_second() -> float | None:
@@ -84,28 +89,6 @@ def expected_flops_per_second(hardware: HardwareConfig) -> tuple[float, str]:
     return rate, f"{rate / 1e9:,.0f} GFLOP/s on this machine's CPU"
 
 
-def _join_hosts(hardware: HardwareConfig) -> None:
-    say(f"Waiting up to {_JOIN_SECONDS} s for the other hosts.")
-    # flaxtok agrees on a stopping step itself, so JAX must not take SIGTERM over.
-    jax.config.update("jax_enable_preemption_service", False)
-    address = hardware.coordinator
-    on_loopback = (address or "").startswith(("127.", "localhost:", "[::1]"))
-    try:
-        jax.distributed.initialize(
-            coordinator_address=address,
-            coordinator_bind_address=address if on_loopback else None,
-            num_processes=hardware.processes,
-            process_id=hardware.process_id,
-            cluster_detection_method="deactivate" if address else None,
-            initialization_timeout=_JOIN_SECONDS,
-        )
-    except ValueError as error:
-        raise UserError(
-            f"hardware.distributed: JAX found no TPU pod or Slurm job ({error}) "
-            "Set hardware.coordinator, hardware.processes and hardware.process_id."
-        ) from None
-
-
 def _keep_compiled_steps() -> None:
     """Share compiled steps between runs, arms and seeds.
 
@@ -114,17 +97,6 @@ def _keep_compiled_steps() -> None:
     if jax.default_backend() != "cpu" and not jax.config.jax_compilation_cache_dir:
         cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
         jax.config.update("jax_compilation_cache_dir", str(cache / "flaxtok" / "jax"))
-
-
-def is_first_host() -> bool:
-    return jax.process_index() == 0
-
-
-def from_every_host(value: int) -> list[int]:
-    """Each host's `value`, by process. It waits for all of them."""
-    if jax.process_count() == 1:
-        return [value]
-    return [int(item) for item in multihost_utils.process_allgather(value)]
 
 
 def execution_for(

@@ -1,6 +1,8 @@
 """The record of a training run, as JSON Lines and for TensorBoard."""
 
+import contextlib
 import json
+import time
 from pathlib import Path
 
 from flaxtok.artifacts import write_atomically
@@ -10,10 +12,12 @@ Record = dict[str, float]
 
 
 def read_metrics(folder: Path) -> list[Record]:
-    """Every whole record: a kill may have cut the last line short."""
-    path = folder / METRICS
-    lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines]
+    """Every whole record: a kill or a power cut may have spoilt the last ones."""
+    path, records = folder / METRICS, []
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        with contextlib.suppress(ValueError):
+            records.append(json.loads(line))
+    return records
 
 
 class MetricsLog:
@@ -27,24 +31,46 @@ class MetricsLog:
         self._folder = folder
         if folder is None:
             return
-        from tensorboardX import SummaryWriter
-
         records = [record for record in read_metrics(folder) if record["step"] <= step]
         for record in records:
             self.latest |= record
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / METRICS, "".join(json.dumps(r) + "\n" for r in records))
-        self._board = SummaryWriter(str(folder.resolve() / "tensorboard"), purge_step=step + 1)
+        self._board = _Board(folder / "tensorboard", step)
 
     def write(self, step: int, values: Record) -> None:
         self.latest |= values
-        if self._folder is None:
+        if self._folder is None or not values:
             return
         with (self._folder / METRICS).open("a", encoding="utf-8") as file:
             file.write(json.dumps({"step": step, **values}) + "\n")
-        for name, value in values.items():
-            self._board.add_scalar(name, value, step)
+        self._board.write(step, values)
 
     def close(self) -> None:
         if self._folder is not None:
             self._board.close()
+
+
+class _Board:
+    """Not a SummaryWriter, whose thread dies of a full disk and leaves later writes waiting."""
+
+    def __init__(self, folder: Path, step: int):
+        from tensorboardX.event_file_writer import EventsWriter
+
+        folder.mkdir(exist_ok=True)
+        self._writer = EventsWriter(str(folder.resolve() / "events"), f".{time.time_ns()}")
+        # TensorBoard drops what earlier files say of this step and later ones.
+        self._add(step + 1, session_log={"status": "START"})
+
+    def write(self, step: int, values: Record) -> None:
+        scalars = [{"tag": name, "simple_value": value} for name, value in values.items()]
+        self._add(step, summary={"value": scalars})
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _add(self, step: int, **content: object) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        self._writer.write_event(Event(wall_time=time.time(), step=step, **content))
+        self._writer.flush()

@@ -1,0 +1,62 @@
+"""Several processes that train one model: joining them, and keeping them in step."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+import jax
+from jax.experimental import multihost_utils
+
+from flaxtok.errors import UserError
+from flaxtok.progress import say
+from flaxtok.train.config import HardwareConfig
+
+_JOIN_SECONDS = 600
+
+
+def join(hardware: HardwareConfig) -> None:
+    address = hardware.coordinator
+    if address is not None and not re.fullmatch(r"[^\s/]+:\d+", address):
+        raise UserError(f"hardware.coordinator is '{address}'. Write it as HOST:PORT.")
+    say(f"Waiting up to {_JOIN_SECONDS} s for the other hosts.")
+    # flaxtok agrees on a stopping step itself, so JAX must not take SIGTERM over.
+    jax.config.update("jax_enable_preemption_service", False)
+    on_loopback = (address or "").startswith(("127.", "localhost:", "[::1]"))
+    try:
+        jax.distributed.initialize(
+            coordinator_address=address,
+            coordinator_bind_address=address if on_loopback else None,
+            num_processes=hardware.processes,
+            process_id=hardware.process_id,
+            cluster_detection_method="deactivate" if address else None,
+            initialization_timeout=_JOIN_SECONDS,
+        )
+    except ValueError:
+        raise UserError(
+            "hardware.distributed is set, but JAX found no TPU pod or Slurm job. "
+            "Set hardware.coordinator, hardware.processes and hardware.process_id."
+        ) from None
+
+
+def is_first() -> bool:
+    return jax.process_index() == 0
+
+
+def gather(value: int) -> list[int]:
+    """Each host's `value`, by process. It waits for all of them."""
+    if jax.process_count() == 1:
+        return [value]
+    return [int(item) for item in multihost_utils.process_allgather(value)]
+
+
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """For work that may fail on one host alone, which would leave the others waiting for it."""
+    try:
+        yield
+    except Exception:
+        gather(True)
+        raise
+    failed = gather(False)
+    if any(failed):
+        raise UserError(f"Host {failed.index(True)} cannot go on. Its log says why.")

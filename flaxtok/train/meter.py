@@ -1,0 +1,101 @@
+"""Takes training steps and averages their metrics."""
+
+import collections
+import dataclasses
+import math
+import time
+from collections.abc import Iterator
+
+import jax
+
+from flaxtok.errors import FlaxtokError
+from flaxtok.train.metrics import Record
+from flaxtok.train.trainer import Trainer
+
+STEPS_AHEAD = 2
+
+
+class NotFiniteError(FlaxtokError):
+    pass
+
+
+def require_finite(metrics: Record, step: int) -> Record:
+    for name, value in metrics.items():
+        if not math.isfinite(value):
+            raise NotFiniteError(
+                f"Training stopped at step {step:,}: {name} is {value}. "
+                "Try a lower learning_rate, a longer warmup or precision: float32."
+            )
+    return metrics
+
+
+@dataclasses.dataclass
+class Totals:
+    """Over all of a run's steps. A checkpoint stores them, so no interruption shows in the log."""
+
+    tokens: int = 0
+    train_seconds: float = 0.0
+    since_last_record: dict[str, float] = dataclasses.field(default_factory=dict)
+
+
+class Meter:
+    """Reads each step's metrics a few steps late, so that the devices never idle."""
+
+    def __init__(self, trainer: Trainer, totals: Totals):
+        self._trainer, self._totals = trainer, totals
+        self._running: collections.deque[dict[str, jax.Array]] = collections.deque()
+        self._has_compiled = False
+        self.note = "compiling"
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        """Time since `settle` was not spent on training."""
+        self._started = time.perf_counter()
+
+    def take_step(self, batches: Iterator[dict[str, jax.Array]]) -> None:
+        asked = time.perf_counter()
+        batch = next(batches)
+        waited = time.perf_counter() - asked
+        self._learning_rate = self._trainer.learning_rate
+        self._running.append(self._trainer.step(batch))
+        if self._has_compiled:
+            self._add({"waited": waited})
+        else:
+            self._has_compiled = True
+            self.restart_clock()
+        if len(self._running) > STEPS_AHEAD:
+            self._finish_oldest()
+
+    def settle(self) -> None:
+        """Wait for every step taken, and bring the totals up to date."""
+        while self._running:
+            self._finish_oldest()
+        seconds = time.perf_counter() - self._started
+        self._totals.train_seconds += seconds
+        self._add({"seconds": seconds})
+
+    def record(self) -> Record:
+        """The averages of the settled steps since the last record."""
+        sums, self._totals.since_last_record = self._totals.since_last_record, {}
+        return {
+            "loss": sums["loss"] / sums["steps"],
+            "gradient_norm": sums["gradient_norm"] / sums["steps"],
+            "learning_rate": self._learning_rate,
+            "tokens": self._totals.tokens,
+            "tokens_per_second": sums["tokens"] / sums["seconds"],
+            "data_wait": sums.get("waited", 0) / sums["seconds"],
+        }
+
+    def _finish_oldest(self) -> None:
+        metrics = {name: value.item() for name, value in self._running.popleft().items()}
+        require_finite(metrics, self._trainer.step_count - len(self._running))
+        self._totals.tokens += int(metrics["tokens"])
+        self._add(metrics | {"steps": 1})
+        sums = self._totals.since_last_record
+        speed = sums["tokens"] / (sums.get("seconds", 0) + time.perf_counter() - self._started)
+        self.note = f"loss {sums['loss'] / sums['steps']:.3f}, {speed:,.0f} tokens/s"
+
+    def _add(self, values: Record) -> None:
+        sums = self._totals.since_last_record
+        for name, value in values.items():
+            sums[name] = sums.get(name, 0) + value
