@@ -25,10 +25,11 @@ def finetune(
     """Train a task head on a BERT, select an epoch on dev and score it on test."""
     from flaxtok.progress import say
     from flaxtok.sources.config import task_config
-    from flaxtok.sources.task_data import load_task
+    from flaxtok.sources.task_data import announce_repairs, load_task
 
     chosen = settings(overrides, config)
     data = load_task(task_config(task))
+    announce_repairs(data)
     tuning = chosen.finetune.for_task(data)
     seed, *others = tuning.seeds
     if others:
@@ -59,13 +60,14 @@ def evaluate(
     """Score a fine-tuned BERT on a task."""
     from flaxtok.sources.config import task_config
     from flaxtok.sources.examples import SPLITS
-    from flaxtok.sources.task_data import load_task
+    from flaxtok.sources.task_data import announce_repairs, load_task
     from flaxtok.tasks.scoring import metric_names
 
     chosen = settings(overrides, config)
     if split not in SPLITS:
         raise unknown_name("split", split, SPLITS)
     data = load_task(task_config(task))
+    announce_repairs(data)
 
     from flaxtok.tasks.evaluate import TaskModel
 
@@ -95,6 +97,10 @@ def predict(
     quoting: Annotated[
         str | None, typer.Option(metavar="standard|none", help="Whether a table quotes fields.")
     ] = None,
+    no_header: Annotated[
+        bool,
+        typer.Option("--no-header", help="The table has no header: number its columns from 1."),
+    ] = False,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.")] = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
@@ -102,12 +108,16 @@ def predict(
 ) -> None:
     """Apply a fine-tuned BERT to unlabelled text, printing one JSON record a line."""
     from flaxtok.sources.config import TaskConfig
-    from flaxtok.sources.task_data import read_unlabelled
-    from flaxtok.tasks.evaluate import TaskModel
+    from flaxtok.sources.unlabelled import read_unlabelled, require_source
 
     chosen = settings(overrides, config)
+    require_source(file)
+
+    from flaxtok.tasks.evaluate import TaskModel
+
     loaded = TaskModel(model, chosen.finetune, chosen.hardware, chosen.packing)
-    reading = {"text": text, "pair": pair, "encoding": encoding, "quoting": quoting, "sheet": sheet}
+    reading: dict[str, Any] = {"text": text, "pair": pair, "encoding": encoding}
+    reading |= {"quoting": quoting, "header": not no_header, "sheet": sheet}
     checked = TaskConfig.parse({"name": "predict", "kind": loaded.kind, "test": file} | reading)
     examples = read_unlabelled(file, loaded.kind, **checked.model_dump(include=set(reading)))
     records = loaded.predict(examples)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from flaxtok.errors import UserError, suggestion
@@ -12,7 +12,6 @@ _MARKS = "\u061c\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u20
 _PADDING = _MARKS + "\u2066\u2067\u2068\u2069 \t\r\n\u00a0\u2009\u202f\u3000"
 _NAME_NOISE = re.compile(rf"[\s_\-{_PADDING}]+")
 _MOST_NAMES_SHOWN = 20
-NAME_THE_COLUMNS = "Name the columns with the `text` and `label` settings."
 
 
 class Row(NamedTuple):
@@ -56,6 +55,12 @@ def find_columns(names: Sequence[str], columns: Sequence[str], place: str) -> li
     return found
 
 
+def first_present(names: Iterable[str], choices: Iterable[str]) -> str | None:
+    """The first of `choices` that is among `names`, in any spelling."""
+    present = {folded(name) for name in names}
+    return next((choice for choice in choices if folded(choice) in present), None)
+
+
 def require_columns(names: Sequence[str], columns: Sequence[str], place: str) -> list[int]:
     found = find_columns(names, columns, place)
     if found is None:
@@ -63,9 +68,17 @@ def require_columns(names: Sequence[str], columns: Sequence[str], place: str) ->
     return found
 
 
+def naming_advice(columns: Sequence[str]) -> str:
+    settings = {1: "`text`", 2: "`text` and `label`"}.get(
+        len(columns), "`text`, `pair` and `label`"
+    )
+    return f"Name the {'column' if len(columns) == 1 else 'columns'} with {settings}."
+
+
 def missing_column(
-    names: Sequence[str], columns: Sequence[str], place: str, advice: str = NAME_THE_COLUMNS
+    names: Sequence[str], columns: Sequence[str], place: str, advice: str = ""
 ) -> UserError:
+    advice = advice or naming_advice(columns)
     present = {folded(name) for name in names}
     missing = next(column for column in columns if folded(column) not in present)
     shown = [shortened(name) for name in names[:_MOST_NAMES_SHOWN] if name.strip()]
@@ -80,8 +93,8 @@ def numbered_columns(columns: Sequence[str], width: int, place: str) -> list[int
     for column in columns:
         if not column.isdecimal() or len(column) > 6 or not 1 <= int(column) <= width:
             raise UserError(
-                f"{place}: no column '{column}'. Columns have no names here, so set `text` and "
-                f"`label` to numbers from 1 to {width}."
+                f"{place}: no column '{column}'. Columns have no names here, only numbers from 1 "
+                f"to {width}. {naming_advice(columns)}"
             )
     return [int(column) - 1 for column in columns]
 

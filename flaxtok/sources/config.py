@@ -76,8 +76,10 @@ class TaskConfig(Config):
         if self.metric is not None and self.metric not in METRICS[kind]:
             hint = suggestion(self.metric, METRICS[kind])
             raise ValueError(f"a {kind} task has no metric '{self.metric}'. {hint}")
-        if self.pair and kind in ("tag", "span"):
-            raise ValueError(f"a {kind} task takes no `pair`.")
+        if self.pair and kind == "tag":
+            raise ValueError("a tag task takes no `pair`.")
+        if self.label_map and kind in ("regress", "span"):
+            raise ValueError(f"a {kind} task has no classes, so it takes no `label_map`.")
         return self
 
     def _catalog_kind(self) -> Kind:

@@ -1,12 +1,12 @@
 """The `corpus` settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
-from flaxtok.config import Config, OneOrMore
+from flaxtok.config import Config, OneOrMore, Tree
 from flaxtok.sources.text import known_encoding
 
 
@@ -26,6 +26,8 @@ class CorpusConfig(Config):
     encoding: Annotated[str, pydantic.AfterValidator(known_encoding)] = "utf-8"
     text: str = "text"
     quoting: Literal["standard", "none"] | None = None
+    header: bool = True
+    sheet: str | None = None
     held_out: float = Field(0.01, ge=0, le=0.5)
     deduplicate: bool = False
     max_characters: Size | None = None
@@ -44,6 +46,11 @@ class CorpusConfig(Config):
                 "Give one weight for each entry of `files` (in a shell, quote each glob)."
             )
         return self
+
+    def tree(self, exclude: Iterable[str] = ()) -> Tree:
+        """Few corpora set `header` or `sheet`, so they enter an artifact's key only when set."""
+        unset = {"header": self.header, "sheet": self.sheet is None}
+        return super().tree([*exclude, *filter(unset.get, unset)])
 
     @property
     def is_mixed(self) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from flaxtok.sources.corpus_config import CorpusConfig
 from flaxtok.sources.corpus_files import CorpusFile
-from flaxtok.sources.records import is_record_source, read_records
+from flaxtok.sources.libraries import is_streamed_text
+from flaxtok.sources.records import is_record_source, read_records, refuse_unnamed_json
 from flaxtok.sources.text import read_blocks, split_at_spaces
 
 PASSAGE_CHARACTERS = 100_000
@@ -16,11 +17,12 @@ Stretch = tuple[str, bool, bool]
 def read_documents(file: CorpusFile, config: CorpusConfig) -> Iterator[Stretch]:
     """A record is a document, and so is a text file's line or block. An empty one gives ""."""
     if not is_record_source(file.source):
+        refuse_unnamed_json(file.source, config.encoding)
         return _text_documents(read_blocks(file.source, config.encoding), file.document)
-    records = read_records(
-        file.source, [config.text], encoding=config.encoding, quoting=config.quoting
-    )
-    if "://" in file.source:  # A streamed text file, whose records are its lines.
+    column = "text" if is_streamed_text(file.source) else config.text
+    reading = config.model_dump(include={"encoding", "quoting", "header", "sheet"})
+    records = read_records(file.source, [column], **reading)
+    if is_streamed_text(file.source):
         return _text_documents((record.values[0] + "\n" for record in records), file.document)
     return _record_documents(record.values[0] for record in records)
 

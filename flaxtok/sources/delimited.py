@@ -10,12 +10,12 @@ from flaxtok.errors import UserError
 from flaxtok.sources import limits
 from flaxtok.sources.changes import Changes
 from flaxtok.sources.columns import (
-    NAME_THE_COLUMNS,
     Row,
     find_columns,
     folded,
     is_blank,
     missing_column,
+    naming_advice,
     numbered_columns,
 )
 from flaxtok.sources.text import read_lines
@@ -51,7 +51,7 @@ def delimited_rows(
     changes.skip("rows_above_header", sum(1 for line in head[:start] if line.strip()))
     is_quoted = quoting == "standard" if quoting else is_csv or separator != "\t"
     if not quoting and not is_quoted:
-        _refuse_plainly_quoted(path, head[start:], start + 1)
+        refuse_plainly_quoted(path, head[start:], start + 1)
 
     body = itertools.chain(head[start:], lines)
     names: list[str] | None = None
@@ -80,6 +80,12 @@ def delimited_rows(
         follows_gap = False
 
 
+def delimited_top(path: Path, encoding: str) -> Iterator[list[str]]:
+    """The fields of each line that could be the header, at each separator."""
+    for line in itertools.islice(read_lines(path, encoding), limits.ROWS_ABOVE_HEADER + 1):
+        yield from (_fields(line, separator) for separator in _SEPARATORS)
+
+
 def _fields(line: str, separator: str) -> list[str]:
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -101,7 +107,7 @@ def _find_header(
             matches = len(wanted & {folded(name) for name in names})
             candidates.append((matches, sum(1 for name in names if name.strip()) > 1, names))
     likeliest = max(candidates, key=lambda candidate: candidate[:2])[2]
-    advice = f"{NAME_THE_COLUMNS} If there is no header row, set `header` to false."
+    advice = f"{naming_advice(columns)} If there is no header row, set `header` to false."
     raise missing_column(likeliest, columns, str(path), advice)
 
 
@@ -118,7 +124,7 @@ def _steadiest_separator(head: list[str], separators: list[str]) -> str:
     return next((mark for mark in separators if all(mark in line for line in lines)), separators[0])
 
 
-def _refuse_plainly_quoted(path: Path, lines: list[str], first_number: int) -> None:
+def refuse_plainly_quoted(path: Path, lines: list[str], first_number: int) -> None:
     """TSV has no quoting, but spreadsheets add it. Only the user can say which this file is."""
     telling, quoted_lines = None, []
     for number, line in enumerate(lines, first_number):

@@ -65,3 +65,5 @@ class TaskData:
     fingerprint: str = ""
     paper_name: str | None = None
     """The task's row in the tables of Qarah and Alsanoosy (2024)."""
+    pair_map: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Second texts that were replaced on reading, and must be in a model's later inputs too."""

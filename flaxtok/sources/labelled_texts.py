@@ -15,6 +15,7 @@ from flaxtok.sources.text import format_suffix, read_lines
 
 Texts = Iterator[tuple[str, str, str | None, str]]
 """Each example's place, text, second text and label, as written."""
+_SPLIT_FOLDERS = ("train", "dev", "val", "valid", "validation", "test")
 _TREC_TEXT = re.compile(r"<TEXT>(.*?)</TEXT>", re.DOTALL)
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 
@@ -43,6 +44,11 @@ def folder_texts(folder: Path, reading: Reading) -> Texts:
         if is_hidden or not is_text or len(parts) < 2:
             reading.changes.skip("other_files")
             continue
+        if len(parts) > 2 and parts[0].casefold() in _SPLIT_FOLDERS:
+            raise UserError(
+                f"{folder}: '{parts[0]}' is a split, not a class. Name each split's own folder, "
+                f"as in `train: {folder / 'train'}`."
+            )
         found = True
         yield str(path), "\n".join(read_lines(path, reading.encoding)), None, parts[0]
     if not found:

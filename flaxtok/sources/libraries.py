@@ -3,15 +3,18 @@
 import contextlib
 import io
 import logging
+import urllib.parse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from flaxtok.errors import FlaxtokError, UserError
 from flaxtok.sources.columns import folded, require_columns, shortened
+from flaxtok.sources.text import format_suffix
 
 Objects = Iterator[tuple[str, dict[str, Any]]]
 _PARQUET_BATCH_ROWS = 1024
+_BUILDERS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
 
 
 def parquet_objects(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Objects:
@@ -43,14 +46,27 @@ def _stored_class_names(schema: Any) -> dict[str, list[str]]:
     return _class_names(datasets.Features.from_arrow_schema(schema))
 
 
+def is_streamed_text(source: str) -> bool:
+    """Whether the source is the address of a plain text file, whose records are its lines."""
+    return "://" in source and _builder(source) == "text"
+
+
+def _builder(source: str) -> str:
+    suffix = format_suffix(urllib.parse.urlsplit(source.removeprefix("hf:")).path)
+    if suffix in (".csv", ".tsv", ".xlsx"):
+        # The library would guess at their types, and read a label such as None as missing.
+        raise UserError(f"{source}: a table is not streamed. Download it, and name the file.")
+    return _BUILDERS.get(suffix, "text")
+
+
 def hub_objects(source: str, split: str, *, streaming: bool) -> Objects:
-    """Rows of `hf:NAME[:CONFIG][@SPLIT]`, or the lines of the text file at `hf:URL`."""
+    """Rows of `hf:NAME[:CONFIG][@SPLIT]`, or of the file at `hf:URL`."""
     import datasets
 
     address = source.removeprefix("hf:")
     options: dict[str, Any] = {"split": split, "streaming": streaming}
     if "://" in address:
-        options |= {"path": "text", "data_files": address, "split": "train"}
+        options |= {"path": _builder(source), "data_files": address, "split": "train"}
     else:
         name, split = _without_split(address, split)
         name, _, configuration = name.partition(":")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from flaxtok.config import Tree
+from flaxtok.progress import warn
 from flaxtok.sources import catalog, downloads
 from flaxtok.sources.changes import Changes
 from flaxtok.sources.config import TaskConfig
@@ -17,6 +18,7 @@ from flaxtok.sources.splits import content
 from flaxtok.sources.task_data import (
     content_fingerprint,
     is_available,
+    label_warnings,
     labels_of,
     load_task,
     trainable,
@@ -65,11 +67,14 @@ def task_overview(config: TaskConfig) -> Tree:
 
 def file_overview(config: TaskConfig) -> Tree:
     """All the examples in the files of `config.train`, before any split."""
-    changes = Changes()
-    examples = read_task(task_files(config), changes)["train"]
+    task, changes = task_files(config), Changes()
+    examples = read_task(task, changes)["train"]
+    labels = in_order(labels_of(examples), ["O"] if config.kind == "tag" else [])
+    for warning in label_warnings(task, labels):
+        warn(f"{config.name}: {warning}")
     return (
         {"name": config.name, "kind": config.kind}
-        | _contents(examples, in_order(labels_of(examples), ["O"] if config.kind == "tag" else []))
+        | _contents(examples, labels)
         | {"trainable": len(trainable(examples, changes))}
         | changes.tree()
         | {"fingerprint": content_fingerprint([examples])}

@@ -2,22 +2,45 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from flaxtok.errors import UserError
 from flaxtok.sources.changes import Changes
-from flaxtok.sources.columns import as_text, missing_column, shortened, trimmed
+from flaxtok.sources.columns import as_text, first_present, missing_column, shortened, trimmed
 from flaxtok.sources.examples import Answer, Question
-from flaxtok.sources.records import Reading, field, read_objects, read_rows, source_format
+from flaxtok.sources.records import (
+    Reading,
+    field,
+    header_names,
+    read_objects,
+    read_rows,
+    source_format,
+)
 
-_FIELDS = ("id", "question", "context", "answers", "answer", "answer_start", "is_impossible")
+_ANSWER_COLUMNS = ("answers", "answer", "answer_text")
+_FIELDS = ("id", "question", "context", *_ANSWER_COLUMNS, "answer_start", "is_impossible")
+
+
+class QuestionColumns(NamedTuple):
+    """What a flat file calls its columns, where that is not what SQuAD calls them."""
+
+    context: str | None = None
+    question: str | None = None
+    answers: str | None = None
 
 
 def read_questions(
-    source: str, reading: Reading, *, labelled: bool = True, id_prefix: str = ""
+    source: str,
+    reading: Reading,
+    columns: QuestionColumns,
+    *,
+    labelled: bool = True,
+    id_prefix: str = "",
 ) -> Iterator[Question]:
     """Contexts are never altered, since answers are positions in them."""
-    for place, record in _flat_records(source, reading, labelled):
+    is_table = source_format(source) in ("csv", "tsv", "xlsx")
+    read = _table_records if is_table else _object_records
+    for place, record in read(source, reading, columns, labelled):
         identifier = as_text(field(record, "id", place), "id", place)
         if not identifier.startswith(id_prefix):
             continue
@@ -36,13 +59,25 @@ def read_questions(
         yield Question(identifier, question, context, tuple(answers))
 
 
-def _flat_records(source: str, reading: Reading, labelled: bool) -> Iterator[tuple[str, dict]]:
-    if source_format(source) in ("csv", "tsv", "xlsx"):
-        columns = ["question", "context", "answer"] if labelled else ["question", "context"]
-        for place, values, _ in read_rows(source, columns, reading):
-            yield place, dict(zip(columns, values, strict=True))
-        return
-    for place, record in read_objects(source, (), reading, _FIELDS):
+def _table_records(
+    source: str, reading: Reading, given: QuestionColumns, labelled: bool
+) -> Iterator[tuple[str, dict]]:
+    columns = {"context": given.context or "context", "question": given.question or "question"}
+    names = header_names(source, reading, *([name] for name in columns.values()))
+    if labelled:
+        columns["answers"] = given.answers or first_present(names, _ANSWER_COLUMNS) or "answer"
+    optional = ("id", "answer_start", "is_impossible")
+    columns |= {name: name for name in optional if first_present(names, [name])}
+    for place, values, _ in read_rows(source, list(columns.values()), reading):
+        yield place, dict(zip(columns, values, strict=True))
+
+
+def _object_records(
+    source: str, reading: Reading, given: QuestionColumns, labelled: bool
+) -> Iterator[tuple[str, dict]]:
+    renamed = {usual: name for usual, name in given._asdict().items() if name}
+    for place, record in read_objects(source, list(renamed.values()), reading, _FIELDS):
+        record |= {usual: _required(record, name, place) for usual, name in renamed.items()}
         nested = field(record, "data", place)
         for article in _objects(nested, "data", place) if nested is not None else [record]:
             yield from _unnested(article, place)
@@ -63,7 +98,7 @@ def _unnested(record: dict, place: str) -> Iterator[tuple[str, dict]]:
 
 def _required(record: dict, name: str, place: str) -> Any:
     value = field(record, name, place)
-    if value is None and name not in record:
+    if value is None and not first_present(record, [name]):
         raise missing_column(list(record), [name], place, "Questions take SQuAD's layout.")
     return value
 
@@ -78,10 +113,11 @@ def _written_answers(record: dict, place: str) -> list[tuple[str, int | None]]:
     if str(field(record, "is_impossible", place)).lower() in ("true", "1"):
         return []
     answers: Any = field(record, "answers", place)
-    if answers is None and (single := field(record, "answer", place)) is not None:
-        answers = {"text": single, "answer_start": field(record, "answer_start", place)}
-    elif answers is None:
-        answers = _required(record, "answers", place) or []
+    if answers is None:
+        name = first_present(record, _ANSWER_COLUMNS) or "answers"
+        answers = _required(record, name, place)
+    if not isinstance(answers, list | dict) or _is_texts(answers):
+        answers = {"text": answers, "answer_start": field(record, "answer_start", place)}
     if isinstance(answers, dict):
         texts, starts = _required(answers, "text", place), field(answers, "answer_start", place)
         texts = texts if isinstance(texts, list) else [texts]
@@ -98,8 +134,13 @@ def _written_answers(record: dict, place: str) -> list[tuple[str, int | None]]:
     return [(text, start) for text, start in written if text.strip()]
 
 
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
 def _offset(value: Any, place: str) -> int | None:
-    written = as_text(value, "answer_start", place).strip()
+    # A table with a gap in this column is saved with its numbers as 12.0.
+    written = as_text(value, "answer_start", place).strip().removesuffix(".0")
     if written and not re.fullmatch(r"-?\d{1,12}", written):
         raise UserError(f"{place}: answer_start '{shortened(written)}' is not a whole number.")
     return int(written) if written else None
@@ -113,7 +154,9 @@ def _located(text: str, start: int | None, context: str, place: str, changes: Ch
         return Answer(text, stated)
     # Editors show a double or no-break space as a plain one, and annotators copy what they see.
     spaced = r"\s+".join(map(re.escape, text.split()))
-    for pattern in (re.escape(text), spaced):
+    # With no position to go by, a whole word is likelier than the same letters inside another.
+    whole_word = [rf"(?<!\w){spaced}(?!\w)"] if start is None else []
+    for pattern in (*whole_word, re.escape(text), spaced):
         if matches := list(re.finditer(f"(?=({pattern}))", context)):
             nearest = min(matches, key=lambda match: abs(match.start() - stated))
             changes.repair("answer_start_missing" if start is None else "answer_moved", place)

@@ -1,6 +1,7 @@
 """One stream of rows over every format that has columns."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -8,11 +9,11 @@ from typing import Literal, NamedTuple
 from flaxtok.errors import UserError, missing_file
 from flaxtok.sources import libraries
 from flaxtok.sources.changes import Changes
-from flaxtok.sources.columns import Row, as_text, find_columns, require_columns
-from flaxtok.sources.delimited import delimited_rows
+from flaxtok.sources.columns import Row, as_text, find_columns, first_present, require_columns
+from flaxtok.sources.delimited import delimited_rows, delimited_top
 from flaxtok.sources.json_objects import json_objects
-from flaxtok.sources.spreadsheet import spreadsheet_rows
-from flaxtok.sources.text import format_suffix
+from flaxtok.sources.spreadsheet import spreadsheet_rows, spreadsheet_top
+from flaxtok.sources.text import format_suffix, read_blocks
 
 Quoting = Literal["standard", "none"]
 _FORMATS = {
@@ -27,7 +28,7 @@ _FORMATS = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
-_OTHER_OFFICE_FILES = (".xls", ".xlsb", ".ods", ".numbers", ".doc", ".docx", ".pdf")
+_JSON_RECORD_START = re.compile(r'\s*\{\s*"[^"\n]+"\s*:')
 
 
 class Record(NamedTuple):
@@ -107,6 +108,26 @@ def read_rows(source: str, columns: Sequence[str], reading: Reading) -> Iterator
     return _picked(read_objects(source, columns, reading), columns)
 
 
+def header_names(source: str, reading: Reading, *wanted: Sequence[str]) -> list[str]:
+    """A table's first row that has a name from each of `wanted`; empty if there is none."""
+    if not reading.header:
+        return []
+    path = Path(source)
+    is_workbook = _checked_format(source) == "xlsx"
+    top = (
+        spreadsheet_top(path, reading.sheet)
+        if is_workbook
+        else delimited_top(path, reading.encoding)
+    )
+    return next((row for row in top if all(first_present(row, names) for names in wanted)), [])
+
+
+def refuse_unnamed_json(source: str, encoding: str) -> None:
+    """Read as plain text, JSON Lines would give its braces, keys and escapes as words."""
+    if _JSON_RECORD_START.match(next(read_blocks(source, encoding), "")):
+        raise UserError(f"{source} holds JSON, not plain text. End its name in .jsonl.")
+
+
 def read_objects(
     source: str, columns: Sequence[str], reading: Reading, optional: Sequence[str] = ()
 ) -> libraries.Objects:
@@ -127,8 +148,6 @@ def _checked_format(source: str) -> str:
             raise missing_file(source)
         if Path(source).is_dir():
             raise UserError(f"{source} is a folder. Name its files, as in {source}/*.csv.")
-        if format_suffix(source) in _OTHER_OFFICE_FILES:
-            raise UserError(f"{source}: this format is not read. Save it as .xlsx or CSV.")
     return source_format(source) or "tsv"
 
 

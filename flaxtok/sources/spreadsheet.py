@@ -30,13 +30,23 @@ _DAMAGE_TO_PARTS = (TypeError, EOFError, OSError)
 def spreadsheet_rows(
     path: Path, columns: Sequence[str], changes: Changes, *, sheet: str | None, header: bool
 ) -> Iterator[Row]:
+    with _workbook(path) as workbook:
+        chosen = _choose_sheet(path, workbook, columns, sheet, header)
+        yield from _rows(f"{path}, sheet '{chosen.title}'", chosen, columns, changes, header)
+
+
+def spreadsheet_top(path: Path, sheet: str | None) -> list[list[str]]:
+    """Each row that could be the header."""
+    with _workbook(path) as workbook:
+        return [row for one in _sheets(path, workbook, sheet) for row in _top(one)]
+
+
+@contextlib.contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
     with path.open("rb") as file:
         try:
             with contextlib.closing(_open(path, file)) as workbook:
-                chosen = _choose_sheet(path, workbook, columns, sheet, header)
-                yield from _rows(
-                    f"{path}, sheet '{chosen.title}'", chosen, columns, changes, header
-                )
+                yield workbook
         except _DAMAGE + _DAMAGE_TO_PARTS:
             raise UserError(
                 f"{path} is not a readable xlsx workbook. Save it again as .xlsx, without a "
@@ -71,15 +81,19 @@ def _top(sheet: Any) -> list[list[str]]:
     return [texts for texts, _ in itertools.islice(_cells(sheet), limits.ROWS_ABOVE_HEADER + 1)]
 
 
+def _sheets(path: Path, workbook: Any, name: str | None) -> list[Any]:
+    if name is None:
+        return [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+    sheets = [sheet for sheet in workbook.worksheets if folded(sheet.title) == folded(name)]
+    if not sheets:
+        raise UserError(f"{path}: {unknown_name('sheet', name, workbook.sheetnames)}")
+    return sheets
+
+
 def _choose_sheet(
     path: Path, workbook: Any, columns: Sequence[str], name: str | None, header: bool
 ) -> Any:
-    if name is None:
-        sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-    else:
-        sheets = [sheet for sheet in workbook.worksheets if folded(sheet.title) == folded(name)]
-        if not sheets:
-            raise UserError(f"{path}: {unknown_name('sheet', name, workbook.sheetnames)}")
+    sheets = _sheets(path, workbook, name)
     tops = [(sheet, [row for row in _top(sheet) if not is_blank(row)]) for sheet in sheets]
     if not any(top for _, top in tops):
         raise UserError(f"{path} is empty.")

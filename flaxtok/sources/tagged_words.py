@@ -1,152 +1,166 @@
-"""Sentences of tagged words: from CoNLL files, from a word a row, or from lists in records."""
+"""Sentences of tagged words: from CoNLL, or from rows that each hold a word or a sentence."""
 
-import collections
+import dataclasses
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from flaxtok.errors import UserError
-from flaxtok.sources.columns import (
-    as_text,
-    find_columns,
-    folded,
-    missing_column,
-    numbered_columns,
-    shortened,
-    trimmed,
+from flaxtok.sources.columns import as_text, first_present, missing_column, shortened, trimmed
+from flaxtok.sources.conll import (
+    DOCUMENT_MARKER,
+    LINES_JUDGED,
+    TAG_COLUMNS,
+    WORD_COLUMNS,
+    Word,
+    Words,
+    conll_words,
+    conllu_words,
+    missing_tag,
+    named_columns,
 )
 from flaxtok.sources.records import (
     Reading,
+    field,
+    header_names,
     read_objects,
     read_rows,
     source_format,
 )
-from flaxtok.sources.text import format_suffix, read_lines
+from flaxtok.sources.text import format_suffix
 
-Word = tuple[str, str, str]
-"""A word's place, its text and its tag."""
-_BREAK = None
-_Words = Iterator[Word | None]
-_FIELD = re.compile(r"[^ \t]+")
-_WORD_COLUMNS = ("tokens", "words", "token", "word", "text")
-_TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner", "tag", "label")
-_LINES_JUDGED_FOR_WIDTH = 1000
+_SENTENCE_COLUMNS = (
+    *("sentence_id", "sent_id", "sentence_idx", "sentence_number", "sentence_no"),
+    *("sentence #", "sentence", "sent"),
+)
+
+
+class _Row(NamedTuple):
+    place: str
+    words: Any
+    tags: Any
+    sentence: str | None
+    """What the sentence column holds, if there is one."""
+    follows_gap: bool = False
 
 
 def tagged_sentences(
     source: str, text: str | None, label: str | None, reading: Reading, end: str | None = None
 ) -> Iterator[list[Word]]:
     """With `end`, that word and nothing else ends a sentence, and is left out of it."""
-    kind = source_format(source)
-    if format_suffix(source) == ".conllu":
-        words = _conllu_words(Path(source), text or "2", label or "4", reading)
-    elif kind in ("csv", "xlsx"):
-        words = _table_words(source, text or "word", label or "tag", reading)
-    elif kind in (None, "tsv"):
-        words = _conll_words(Path(source), text, label, reading)
-    else:
-        words = _record_words(source, text, label, reading)
+    words = _words(source, text, label, reading)
     if end is not None:
-        words = (_BREAK if word[1] == end else word for word in words if word)
+        words = (None if word[1] == end else word for word in words if word)
+    return as_sentences(words)
+
+
+def as_sentences(words: Words) -> Iterator[list[Word]]:
     for is_sentence, group in itertools.groupby(words, key=bool):
         if is_sentence:
             yield [word for word in group if word]
 
 
-def conll_lines(path: Path, reading: Reading) -> Iterator[tuple[str, list[str]]]:
-    """Each line's place and fields. A line that separates sentences has none."""
-    for number, line in enumerate(read_lines(path, reading.encoding), 1):
-        fields = _FIELD.findall(line)
-        if fields and fields[0] == "-DOCSTART-":
-            reading.changes.skip("document_markers")
-            fields = []
-        yield f"{path}, line {number}", fields
+def untagged_words(source: str, names: list[str], word: str, reading: Reading) -> Words:
+    """The words of a table with a word a row, whose header is `names`."""
+    return _row_words(_table_rows(source, names, [word], reading), reading)
 
 
-def _conll_words(path: Path, text: str | None, label: str | None, reading: Reading) -> _Words:
-    lines = conll_lines(path, reading)
-    head = list(itertools.islice(lines, _LINES_JUDGED_FOR_WIDTH))
-    filled = [(place, fields) for place, fields in head if fields]
-    if not filled:
-        raise UserError(f"{path} is empty.")
-    widths = collections.Counter(len(fields) for _, fields in filled if len(fields) > 1)
-    width = widths.most_common(1)[0][0] if widths else 2
-    first_place, first = filled[0]
-    picks = _named_columns(first, text, label, first_place)
-    if picks:
-        head.remove(filled[0])
+def _words(source: str, text: str | None, label: str | None, reading: Reading) -> Words:
+    kind = source_format(source)
+    if format_suffix(source) == ".conllu":
+        return conllu_words(Path(source), text or "2", label or "4", reading)
+    if kind not in (None, "tsv", "csv", "xlsx"):
+        return _row_words(_record_rows(source, text, label, reading), reading)
+    choices = [text] if text else WORD_COLUMNS, [label] if label else TAG_COLUMNS
+    is_numbered = any(name and name.isdecimal() for name in (text, label))
+    names = [] if is_numbered else header_names(source, reading, *choices)
+    if names:
+        columns = [str(first_present(names, usual)) for usual in choices]
+    elif kind in (None, "tsv") and reading.quoting != "standard":
+        return conll_words(Path(source), text, label, reading)
+    elif kind in (None, "tsv") or not reading.header:
+        columns, reading = [text or "1", label or "2"], dataclasses.replace(reading, header=False)
     else:
-        picks = numbered_columns([text or "1", label or str(width)], width, str(path))
-    if picks[0] == picks[1]:
-        raise UserError(f"{path}: `text` and `label` must name different columns.")
-    for place, fields in itertools.chain(head, lines):
-        if not fields:
-            yield _BREAK
-        elif len(fields) == width:
-            yield place, fields[picks[0]], fields[picks[1]]
-        elif len(fields) == 1:
-            raise _missing_tag(place, fields[0])
-        else:
-            raise UserError(
-                f"{place}: {len(fields)} columns where {width} were expected. Each line holds one "
-                "word, without spaces, and its tags."
-            )
+        columns = [text or "word", label or "tag"]
+    return _row_words(_table_rows(source, names, columns, reading), reading)
 
 
-def _named_columns(
-    names: list[str], text: str | None, label: str | None, place: str
-) -> list[int] | None:
-    """The word's and the tag's position, if `names` is a header row."""
-    present = {folded(name) for name in names}
-    chosen = [
-        given or next((name for name in usual if folded(name) in present), usual[0])
-        for given, usual in ((text, _WORD_COLUMNS), (label, _TAG_COLUMNS))
-    ]
-    return None if any(name.isdecimal() for name in chosen) else find_columns(names, chosen, place)
-
-
-def _conllu_words(path: Path, text: str, label: str, reading: Reading) -> _Words:
-    for number, line in enumerate(read_lines(path, reading.encoding), 1):
-        place, fields = f"{path}, line {number}", line.split("\t")
-        if not line.strip():
-            yield _BREAK
-        elif not re.fullmatch(r"#.*|\d+[-.]\d+", fields[0]):  # Comments, ranges and empty nodes.
-            word, tag = numbered_columns([text, label], len(fields), place)
-            yield place, fields[word], fields[tag]
-
-
-def _table_words(source: str, text: str, label: str, reading: Reading) -> _Words:
-    for place, (word, tag), follows_gap in read_rows(source, [text, label], reading):
-        if follows_gap or not (word + tag).strip():
-            yield _BREAK
-        if word.lstrip().startswith("[") and len(word.split()) > 1:
+def _table_rows(
+    source: str, names: list[str], columns: list[str], reading: Reading
+) -> Iterator[_Row]:
+    """`columns` names the words and, if they are wanted, the tags."""
+    sentence = first_present(names, _SENTENCE_COLUMNS)
+    wanted = [*columns, sentence] if sentence else columns
+    for place, values, follows_gap in read_rows(source, wanted, reading):
+        words, tags = values[0], values[1] if len(columns) > 1 else "O"
+        if tags.lstrip().startswith("[") and words.lstrip().startswith("["):
             raise UserError(f"{place}: a list in one cell. Save the sentences as JSON Lines.")
-        if (word + tag).strip():
-            yield _word(place, word, tag)
+        yield _Row(place, words, tags, values[-1].strip() if sentence else None, follows_gap)
 
 
-def _record_words(source: str, text: str | None, label: str | None, reading: Reading) -> _Words:
-    optional = (*_WORD_COLUMNS, *_TAG_COLUMNS)
+def _record_rows(
+    source: str, text: str | None, label: str | None, reading: Reading
+) -> Iterator[_Row]:
+    optional = (*WORD_COLUMNS, *TAG_COLUMNS, *_SENTENCE_COLUMNS)
+    keys: list[str] = []
+    column = None
     for place, record in read_objects(source, list(filter(None, (text, label))), reading, optional):
-        names = list(record)
-        if text in record and label in record:
-            words, tags = record[text], record[label]
-        elif picks := _named_columns(names, text, label, place):
-            words, tags = (record[names[pick]] for pick in picks)
-        else:
-            raise missing_column(names, [text or "tokens", label or "ner_tags"], place)
-        if isinstance(words, list) or isinstance(tags, list):
-            yield from _listed_words(place, words, tags, reading)
-            yield _BREAK
-        else:
-            word, tag = as_text(words, "the word", place), as_text(tags, "the tag", place)
-            yield _word(place, word, tag) if word.strip() else _BREAK
+        if not keys or not all(key in record for key in keys):
+            names = list(record)
+            picks = named_columns(names, text, label, place)
+            if not picks:
+                raise missing_column(names, [text or "tokens", label or "ner_tags"], place)
+            keys, column = [names[pick] for pick in picks], first_present(names, _SENTENCE_COLUMNS)
+        sentence = column and _sentence_name(field(record, column, place))
+        yield _Row(place, record[keys[0]], record[keys[1]], sentence)
 
 
-def _listed_words(place: str, words: object, tags: object, reading: Reading) -> Iterable[Word]:
-    if isinstance(words, str):
-        words = words.split()
+def _sentence_name(value: object) -> str:
+    return "" if value is None or value != value else str(value).strip()
+
+
+def _row_words(rows: Iterator[_Row], reading: Reading) -> Words:
+    head = list(itertools.islice(rows, LINES_JUDGED))
+    hold_sentences = 2 * sum(map(_is_a_sentence, head)) > len(head)
+    current = None
+    for row in itertools.chain(head, rows):
+        if hold_sentences or isinstance(row.words, list) or isinstance(row.tags, list):
+            yield from _listed_words(row, reading)
+            yield None
+            continue
+        # Some tables name a sentence only beside its first word.
+        if row.follows_gap if row.sentence is None else row.sentence not in ("", current):
+            yield None
+            current = row.sentence
+        yield _single_word(row, reading)
+
+
+def _is_a_sentence(row: _Row) -> bool:
+    return isinstance(row.tags, str) and len(row.tags.split()) > 1
+
+
+def _single_word(row: _Row, reading: Reading) -> Word | None:
+    word, tag = as_text(row.words, "the word", row.place), as_text(row.tags, "the tag", row.place)
+    if word.strip() and "\n" in word:
+        raise UserError(
+            f"{row.place}: a word runs over several lines. If a quote is a word of its own here, "
+            "set `quoting` to none."
+        )
+    if word.strip() == DOCUMENT_MARKER:
+        reading.changes.skip("document_markers")
+    elif word.strip():
+        return _word(row.place, word, tag)
+    elif trimmed(tag) in ("", "O"):
+        reading.changes.skip("rows_without_a_word")
+    else:
+        raise UserError(f"{row.place}: missing word for the tag '{shortened(tag)}'. Add it.")
+    return None
+
+
+def _listed_words(row: _Row, reading: Reading) -> Iterable[Word]:
+    place = row.place
+    words, tags = (one.split() if isinstance(one, str) else one for one in (row.words, row.tags))
     if not isinstance(words, list) or not isinstance(tags, list) or len(words) != len(tags):
         raise UserError(f"{place}: expected a list of words and a list of as many tags.")
     if not words:
@@ -157,11 +171,5 @@ def _listed_words(place: str, words: object, tags: object, reading: Reading) -> 
 
 def _word(place: str, word: str, tag: str) -> Word:
     if not trimmed(tag):
-        raise _missing_tag(place, word)
+        raise missing_tag(place, word)
     return place, word.strip(" \t"), tag
-
-
-def _missing_tag(place: str, word: str) -> UserError:
-    return UserError(
-        f"{place}: missing tag for the word '{shortened(word)}'. Add one; outside an entity, O."
-    )

@@ -3,12 +3,12 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from flaxtok.errors import UserError
-from flaxtok.progress import warn
+from flaxtok.progress import say, warn
 from flaxtok.sources import catalog, downloads, splits
 from flaxtok.sources.changes import Changes
 from flaxtok.sources.columns import shortened
@@ -24,9 +24,6 @@ from flaxtok.sources.task_files import (
     read_task,
     task_files,
 )
-from flaxtok.sources.unlabelled import read_unlabelled
-
-__all__ = ["is_available", "load_task", "read_unlabelled"]
 
 Splits = dict[str, list[Any]]
 _MOST_LABELS_NAMED = 8
@@ -60,6 +57,7 @@ def load_task(config: TaskConfig) -> TaskData:
     if task.train and not parts["train"]:
         raise UserError(f"{task.name}: no answer in the training data occurs in its context.")
     seen = set(labels_of(parts["train"])) if task.train else set(labels)
+    _refuse_foreign_labels(task, read)
     notes = changes.tree() | {
         "read": {split: len(examples) for split, examples in read.items()},
         "origins": origins,
@@ -67,7 +65,7 @@ def load_task(config: TaskConfig) -> TaskData:
         "overlap": {split: splits.overlap(parts["train"], parts[split]) for split in SPLITS[1:]},
         "unseen_labels": [label for label in labels if label not in seen],
     }
-    notes["warnings"] = _warnings(task, parts, notes)
+    notes["warnings"] = _warnings(task, parts, notes) + label_warnings(task, labels)
     for warning in notes["warnings"]:
         warn(f"{task.name}: {warning}")
     entry = catalog.tasks()[task.name] if task.folder else None
@@ -83,7 +81,14 @@ def load_task(config: TaskConfig) -> TaskData:
         finetune=task.finetune,
         fingerprint=content_fingerprint([task.kind, labels, *(parts[split] for split in SPLITS)]),
         paper_name=entry.paper_name if entry else None,
+        pair_map=task.pair_map or {},
     )
+
+
+def announce_repairs(data: TaskData) -> None:
+    if repaired := data.notes.get("repaired"):
+        counts = (f"{cause.replace('_', ' ')} {count:,}" for cause, count in repaired.items())
+        say(f"{data.name}: repaired on reading: {', '.join(counts)}.")
 
 
 def _all(parts: Splits) -> Iterable[Any]:
@@ -113,6 +118,42 @@ def _labels(task: TaskFiles, read: Splits) -> tuple[str, ...]:
             "with `label_map`, as in {0: O, 1: B-PER, 2: I-PER}."
         )
     return labels
+
+
+def _refuse_foreign_labels(task: TaskFiles, read: Splits) -> None:
+    """A file that spells every label another way, or hides them as -1, could only score 0."""
+    if not task.train:
+        return
+    trained = set(labels_of(read["train"]))
+    for split, examples in read.items():
+        found = set(labels_of(examples))
+        if found and not found & trained:
+            raise UserError(
+                f"{task.name}: no label of {split} ({_listed(in_order(found))}) is a label of "
+                f"train ({_listed(in_order(trained))}). Match them with `label_map` or, if the "
+                f"labels of {split} are not public, leave `{split}` out."
+            )
+
+
+def label_warnings(task: TaskFiles, labels: Sequence[str]) -> list[str]:
+    """Labels are text, so 1 and 1.0 are two; but they rarely are meant to be."""
+    twins = [label for label in labels if label.endswith(".0") and label[:-2] in labels]
+    warnings = [
+        f"'{label[:-2]}' and '{label}' are two classes. If they are one, set `label_map`."
+        for label in twins[:1]
+    ]
+    unused = [new for new in task.label_map.values() if new is not None and new not in labels]
+    if unused and not task.folder and task.kind == "classify":
+        warnings.append(
+            f"`label_map` gives no example the label {_listed(unused)}. Check its keys."
+        )
+    return warnings
+
+
+def _listed(labels: Sequence[str]) -> str:
+    named = ", ".join(shortened(label) for label in labels[:_MOST_LABELS_NAMED])
+    more = len(labels) - _MOST_LABELS_NAMED
+    return f"{named} and {more} more" if more > 0 else named
 
 
 def _metric(task: TaskFiles, kind: Kind, labels: tuple[str, ...]) -> str:
@@ -174,11 +215,7 @@ def _warnings(task: TaskFiles, parts: Splits, notes: dict[str, Any]) -> list[str
     if task.records not in (None, records):
         warnings.append(f"the source has {records:,} records where {task.records:,} were expected.")
     if unseen := notes["unseen_labels"]:
-        named = ", ".join(shortened(label) for label in unseen[:_MOST_LABELS_NAMED])
-        more = len(unseen) - _MOST_LABELS_NAMED
-        warnings.append(
-            f"labels with no training example: {named}{f' and {more} more' if more > 0 else ''}."
-        )
+        warnings.append(f"labels with no training example: {_listed(unseen)}.")
     if repeated := notes["overlap"]["test"]:
         what = "passage" if task.kind == "span" else "text"
         warnings.append(

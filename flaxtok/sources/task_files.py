@@ -15,7 +15,7 @@ from flaxtok.sources.changes import Changes
 from flaxtok.sources.config import TaskConfig
 from flaxtok.sources.examples import SPLITS, TaggedSentence
 from flaxtok.sources.labels import LabelCleaner, case_variants
-from flaxtok.sources.questions import read_questions
+from flaxtok.sources.questions import QuestionColumns, read_questions
 from flaxtok.sources.records import Reading, is_library_source
 from flaxtok.sources.tagged_words import tagged_sentences
 from flaxtok.sources.tags import as_iob2
@@ -126,7 +126,8 @@ class _Reader:
     def read(self, source: str, split: str) -> Iterator[Any]:
         reading = dataclasses.replace(self._reading, split=_LIBRARY_SPLITS[split])
         if self._task.kind == "span":
-            return read_questions(source, reading, id_prefix=self._task.id_prefix)
+            columns = QuestionColumns(self._task.text, self._task.pair, self._task.label)
+            return read_questions(source, reading, columns, id_prefix=self._task.id_prefix)
         if self._task.kind == "tag":
             return self._sentences(source, reading)
         clean = self._clean if self._task.kind == "classify" else None

@@ -30,6 +30,15 @@ _OPENERS: dict[str, Callable[[Path], Any]] = {
 }
 
 
+_UNREAD_FORMATS = {
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar"), "Unpack it, and name its files."),
+    **dict.fromkeys((".doc", ".docx", ".odt", ".rtf", ".pdf", ".epub"), "Save it as plain text."),
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save it as .xlsx or CSV."),
+    **dict.fromkeys((".pkl", ".pickle", ".feather"), "Save it as Parquet or JSON Lines."),
+    ".arrow": "Name its dataset's folder, as hf:FOLDER.",
+}
+
+
 def is_compressed(path: str | Path) -> bool:
     return Path(path).suffix.lower() in _OPENERS
 
@@ -106,6 +115,8 @@ def _read_bytes(path: Path) -> Iterator[bytes]:
         raise missing_file(path)
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file in it.")
+    if remedy := _UNREAD_FORMATS.get(format_suffix(path)):
+        raise UserError(f"{path}: this format is not read. {remedy}")
     opener = _OPENERS.get(path.suffix.lower())
     try:
         with opener(path) if opener else path.open("rb") as file:

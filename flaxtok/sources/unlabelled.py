@@ -7,25 +7,34 @@ from pathlib import Path
 from typing import Any
 
 from flaxtok.errors import UserError, missing_file
-from flaxtok.sources.columns import as_text, missing_column
+from flaxtok.sources.columns import as_text, first_present, folded, missing_column
+from flaxtok.sources.conll import Words, conll_lines, conll_words, conllu_words
 from flaxtok.sources.examples import Kind, TaggedSentence, TextExample
 from flaxtok.sources.labelled_texts import table_texts, tidied
-from flaxtok.sources.questions import read_questions
+from flaxtok.sources.questions import QuestionColumns, read_questions
 from flaxtok.sources.records import (
     Quoting,
     Reading,
     field,
+    header_names,
     is_library_source,
     is_record_source,
     read_objects,
+    refuse_unnamed_json,
     source_format,
 )
-from flaxtok.sources.tagged_words import conll_lines, tagged_sentences
+from flaxtok.sources.tagged_words import as_sentences, untagged_words
 from flaxtok.sources.tags import are_entity_tags
 from flaxtok.sources.text import format_suffix, read_lines
 
 _CONLL_EXTENSIONS = (".conll", ".iob", ".iob2", ".bio", ".bioes")
+_ONE_WORD_COLUMNS = ("word", "token")
 _LINES_JUDGED = 100
+
+
+def require_source(source: str) -> None:
+    if not is_library_source(source) and not Path(source).exists():
+        raise missing_file(source)
 
 
 def read_unlabelled(
@@ -36,22 +45,30 @@ def read_unlabelled(
     pair: str | None = None,
     encoding: str = "utf-8",
     quoting: Quoting | None = None,
+    header: bool = True,
     sheet: str | None = None,
 ) -> list[Any]:
-    """Examples without labels, numbered from 1. A plain text file holds one a line."""
-    source, reading = str(path), Reading(encoding, quoting, sheet=sheet)
-    if not is_library_source(source) and not Path(source).exists():
-        raise missing_file(source)
+    """Examples without labels, numbered from 1. A plain text file holds one a line.
+
+    For `tag`, they are sentences where the file marks the words, and otherwise texts.
+    """
+    source, reading = str(path), Reading(encoding, quoting, header, sheet)
+    require_source(source)
     examples: list[Any]
     if kind == "span":
-        examples = list(read_questions(source, reading, labelled=False))
-    elif kind == "tag":
-        examples = [TaggedSentence("", tuple(words)) for words in _sentences(source, text, reading)]
+        examples = list(
+            read_questions(source, reading, QuestionColumns(text, pair), labelled=False)
+        )
+    elif kind == "tag" and source_format(source) not in (None, "csv", "tsv", "xlsx"):
+        examples = list(_records_to_tag(source, text, reading))
+    elif kind == "tag" and (words := _marked_words(source, text, reading)):
+        sentences = as_sentences(words)
+        examples = [TaggedSentence("", tuple(word for _, word, _ in one)) for one in sentences]
     elif is_record_source(source) or text or pair:
-        rows = table_texts(source, (text or "text", pair, None), reading)
+        rows = table_texts(source, (text or ("text" if header else "1"), pair, None), reading)
         examples = [TextExample("", tidied(one), two and tidied(two)) for _, one, two, _ in rows]
     else:
-        examples = [TextExample("", line.strip()) for line in _lines(source, reading)]
+        examples = [TextExample("", line) for line in _lines(source, reading)]
     if not examples:
         raise UserError(f"{source} holds nothing to predict on.")
     return [
@@ -61,37 +78,39 @@ def read_unlabelled(
 
 
 def _lines(source: str, reading: Reading) -> list[str]:
+    refuse_unnamed_json(source, reading.encoding)
     lines = list(read_lines(Path(source), reading.encoding))
     while lines and not lines[-1].strip():
         lines.pop()
     return lines
 
 
-def _sentences(source: str, text: str | None, reading: Reading) -> Iterator[list[str]]:
-    kind = source_format(source)
+def _marked_words(source: str, text: str | None, reading: Reading) -> Words | None:
+    """The words of a file that has one a line; None for a file of running text."""
     if format_suffix(source) == ".conllu":
-        for sentence in tagged_sentences(source, None, None, reading):
-            yield [word for _, word, _ in sentence]
-    elif kind in (None, "tsv") and not text and _is_conll(source, reading):
-        lines = (fields for _, fields in conll_lines(Path(source), reading))
-        for is_sentence, group in itertools.groupby(lines, key=bool):
-            if is_sentence:
-                yield [fields[0] for fields in group]
-    elif kind is None and not text:
-        yield from (line.split() for line in _lines(source, reading))
-    elif kind in (None, "csv", "tsv", "xlsx"):
-        yield from (row[1].split() for row in table_texts(source, (text or "text", None), reading))
-    else:
-        names = [text] if text else ["tokens", "words", "text"]
-        for place, record in read_objects(source, (), reading, names):
-            values = (field(record, name, place) for name in names)
-            words = next((value for value in values if value is not None), None)
-            if words is None and not any(name in record for name in names):
-                raise missing_column(list(record), names, place)
-            if isinstance(words, list):
-                yield [as_text(word, "a word", place) for word in words]
-            else:
-                yield as_text(words, names[-1], place).split()
+        return conllu_words(Path(source), text or "2", "1", reading)
+    is_conll = source_format(source) in (None, "tsv") and _is_conll(source, reading)
+    # In plain text, a line that reads "word" is no header.
+    if is_conll or is_record_source(source):
+        names = header_names(source, reading, _ONE_WORD_COLUMNS)
+        word = first_present(names, _ONE_WORD_COLUMNS)
+        wanted = text or first_present(names, ["text"]) or word
+        if word and wanted and folded(wanted) == word:
+            return untagged_words(source, names, word, reading)
+    return conll_words(Path(source), text, None, reading, labelled=False) if is_conll else None
+
+
+def _records_to_tag(source: str, text: str | None, reading: Reading) -> Iterator[Any]:
+    names = [text] if text else ["tokens", "words", "text"]
+    for place, record in read_objects(source, (), reading, names):
+        name = first_present(record, names)
+        if name is None:
+            raise missing_column(list(record), names[-1:], place)
+        words = field(record, name, place)
+        if isinstance(words, list):
+            yield TaggedSentence("", tuple(as_text(word, "a word", place) for word in words))
+        else:
+            yield TextExample("", as_text(words, name, place))
 
 
 def _is_conll(source: str, reading: Reading) -> bool:
@@ -100,4 +119,6 @@ def _is_conll(source: str, reading: Reading) -> bool:
         return True
     head = itertools.islice(conll_lines(Path(source), reading), _LINES_JUDGED)
     rows = [fields for _, fields in head if fields]
+    if rows and first_present(rows[0], _ONE_WORD_COLUMNS):
+        del rows[0]
     return bool(rows) and all(len(row) > 1 and are_entity_tags(row[-1:]) for row in rows)

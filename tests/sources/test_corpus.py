@@ -4,6 +4,7 @@ import json
 import os
 import tracemalloc
 
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -78,6 +79,38 @@ def test_a_record_is_one_document_of_several_lines(tmp_path):
 def test_a_table_is_a_corpus(tmp_path):
     path = write(tmp_path / "a.csv", ["id,text", '1,"one, two"', "2,three"])
     assert texts(corpus_of(path)) == ["one, two", "three"]
+
+
+def test_a_tsv_corpus_has_quoting_only_when_told(tmp_path):
+    path = write(tmp_path / "a.tsv", ["id\ttext", '1\t"one, two"', "2\tthree"])
+    with pytest.raises(UserError, match=r"line 2.*`quoting`"):
+        texts(corpus_of(path))
+    assert texts(corpus_of(path, quoting="standard")) == ["one, two", "three"]
+    assert texts(corpus_of(path, quoting="none")) == ['"one, two"', "three"]
+
+
+def test_a_table_without_a_header_and_a_chosen_sheet(tmp_path):
+    path = write(tmp_path / "a.tsv", ["1\tone", "2\ttwo"])
+    with pytest.raises(UserError, match="set `header` to false"):
+        texts(corpus_of(path))
+    assert texts(corpus_of(path, header=False, text=2)) == ["one", "two"]
+    book = openpyxl.Workbook()
+    for title in ("old", "new"):
+        sheet = book.create_sheet(title)
+        sheet["A1"], sheet["A2"] = "text", title
+    book.save(tmp_path / "a.xlsx")
+    old, new = (corpus_of(tmp_path / "a.xlsx", sheet=title) for title in ("old", "new"))
+    assert (texts(old), texts(new)) == (["old"], ["new"])
+    assert old.fingerprint != new.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("wiki_00", "End its name in .jsonl"), ("a.zip", "Unpack it"), ("a.docx", "as plain text")],
+)
+def test_what_is_not_plain_text_is_not_read_as_plain_text(tmp_path, name, message):
+    with pytest.raises(UserError, match=message):
+        texts(corpus_of(write(tmp_path / name, ['{"id": 1, "text": "\\u0646\\u0635"}'])))
 
 
 def test_blocks_end_at_empty_lines_and_with_their_file(tmp_path):

@@ -7,13 +7,14 @@ import pytest
 from flaxtok.errors import UserError
 from flaxtok.sources.config import TaskConfig
 from flaxtok.sources.examples import Answer
-from flaxtok.sources.task_data import load_task, read_unlabelled
+from flaxtok.sources.task_data import load_task
+from flaxtok.sources.unlabelled import read_unlabelled
 
 CONTEXT = " Ibn  Sina was born near Bukhara."
 
 
-def load(path):
-    return load_task(TaskConfig(name="qa", kind="span", train=str(path), test=str(path)))
+def load(path, **keys):
+    return load_task(TaskConfig(name="qa", kind="span", train=str(path), test=str(path), **keys))
 
 
 def spans(data):
@@ -85,7 +86,7 @@ def test_flat_layouts(tmp_path):
     [
         ({"id": "q", "question": "?"}, "question 'q': no column 'answers'"),
         ({"answers": []}, "paragraph 1, question 1: no column 'question'"),
-        ({"question": "?", "answers": ["Sina"]}, "'answers' must be a list of objects"),
+        ({"question": "?", "answers": [["Sina"]]}, "'answers' must be a list of objects"),
         ({"question": "?", "answers": [{"text": "a", "answer_start": "x"}]}, "not a whole number"),
         ({"question": "?", "answers": [{"text": "Paris"}]}, "no answer in the training data"),
         ("?", "'qas' must be a list of objects"),
@@ -99,3 +100,29 @@ def test_a_broken_question_is_located(tmp_path, question, message):
 def test_questions_to_predict_on_need_no_answers(tmp_path):
     [question] = read_unlabelled(squad(tmp_path, {"question": "Who?"}), "span")
     assert (question.id, question.context, question.answers) == ("1", CONTEXT, ())
+
+
+def test_a_table_keeps_its_ids_and_the_occurrence_that_it_points_to(tmp_path):
+    rows = ["q1;Which?;a cat, cat or cat;cat;7.0", "q2;Why?;a cat;;", "q3;What?;scatter a cat;cat;"]
+    path = tmp_path / "a.csv"
+    path.write_text("\n".join(["ID;question;context;answer_text;answer start", *rows]))
+    assert {item.id: item.answers for item in load(path).splits["test"]} == {
+        "q1": (Answer("cat", 7),),
+        "q2": (),
+        "q3": (Answer("cat", 10),),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "asked,passage,reply\nWho?,Ibn Sina,Sina\n"),
+        ("a.jsonl", '{"asked": "Who?", "Passage": "Ibn Sina", "reply": ["Sina"]}'),
+    ],
+)
+def test_columns_with_other_names(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    [found] = load(tmp_path / name, text="passage", pair="asked", label="reply").splits["test"]
+    assert (found.question, found.answers) == ("Who?", (Answer("Sina", 4),))
+    [found] = read_unlabelled(tmp_path / name, "span", text="passage", pair="asked")
+    assert (found.question, found.context) == ("Who?", "Ibn Sina")

@@ -14,6 +14,7 @@ import pytest
 from flaxtok.errors import UserError
 from flaxtok.sources import downloads
 from flaxtok.sources.config import task_config
+from flaxtok.sources.corpus import Corpus, CorpusConfig
 from flaxtok.sources.downloads import Download
 from flaxtok.sources.examples import Answer
 from flaxtok.sources.records import read_records
@@ -193,6 +194,12 @@ def test_a_compressed_text_is_streamed_from_an_address(datasets, served):
     assert [
         record.values[0] for record in read_records(f"hf:{address}/ar.txt.xz", ["text"])
     ] == TEXTS
+    (folder / "a.jsonl").write_text("\n".join(json.dumps({"body": text}) for text in TEXTS))
+    for name in ("ar.txt.xz", "a.jsonl"):
+        corpus = Corpus(CorpusConfig(files=f"hf:{address}/{name}", text="body"))
+        assert [passage.text for passage in corpus.passages()] == TEXTS
+    with pytest.raises(UserError, match="a table is not streamed"):
+        list(read_records(f"hf:{address}/a.csv", ["text"]))
 
 
 @pytest.mark.slow
@@ -200,7 +207,7 @@ def test_tfds_by_name_and_by_folder(tmp_path, monkeypatch):
     tfds = pytest.importorskip("tensorflow_datasets", reason="needs the tfds extra")
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))
 
     class FlaxtokSample(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("1.0.0")

@@ -150,3 +150,21 @@ def test_a_task_file_has_paths_relative_to_itself_and_survives_being_saved(tmp_p
 def test_a_wrong_description_is_refused_before_any_reading(tmp_path, value, message):
     with pytest.raises(UserError, match=message):
         task_config(value, tmp_path)
+
+
+@pytest.mark.parametrize("label", ["-1", "1.0"])
+def test_a_test_file_with_no_label_of_train_is_refused(tmp_path, label):
+    train = table(tmp_path / "a.csv", [(text, len(text) % 2) for text, _ in ROWS])
+    with pytest.raises(
+        UserError, match=rf"no label of test \({label}\) is a label of train \(0, 1"
+    ):
+        load(train=train, test=table(tmp_path / "b.csv", [("new", label)]))
+
+
+def test_labels_that_are_probably_one_and_a_renaming_that_misses_are_pointed_out(tmp_path):
+    rows = [(f"text {number}", label) for number, label in enumerate(["0", "1", "1.0"] * 9)]
+    data = load(train=table(tmp_path / "a.csv", rows), label_map={"0": "bad", "2": "good"})
+    assert data.labels == ("bad", "1", "1.0")
+    twins, missed = data.notes["warnings"]
+    assert "'1' and '1.0' are two classes" in twins
+    assert "no example the label good" in missed

@@ -17,8 +17,8 @@ from flaxtok.errors import UserError
 from flaxtok.sources import limits
 from flaxtok.sources.changes import Changes
 from flaxtok.sources.records import is_record_source, read_records
-from flaxtok.sources.task_data import read_unlabelled
 from flaxtok.sources.task_files import TaskFiles, read_task
+from flaxtok.sources.unlabelled import read_unlabelled
 
 ROWS = [("الطعام لذيذ", "pos"), ("خدمة بطيئة", "neg"), ("007", "pos")]
 BODY = "الطعام لذيذ,pos\nخدمة بطيئة,neg\n007,pos\n"
@@ -92,6 +92,9 @@ def test_the_binary_formats_and_a_folder_per_class_give_the_same(tmp_path):
     changes = Changes()
     assert sorted(read(tmp_path / "classes", changes)) == sorted(ROWS)
     assert changes.skipped == {"other_files": 1}
+    (tmp_path / "classes").rename(tmp_path / "train")
+    with pytest.raises(UserError, match="'train' is a split, not a class"):
+        read(tmp_path)
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -176,6 +179,7 @@ def test_a_tsv_quoted_by_a_spreadsheet_asks_for_the_setting(saved, body, first):
         ("a.json", "[" * 200_000, "limit of 100 levels"),
         ("a.xlsx", "text,label\n", "not a readable xlsx"),
         ("a.xls", "", "Save it as .xlsx"),
+        ("a.tar.gz", "", "Unpack it"),
         ("a.parquet", "text,label\n", "not a readable Parquet"),
     ],
     ids=lambda value: value[:20],

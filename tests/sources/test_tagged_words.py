@@ -1,5 +1,7 @@
 """Tagged sentences in every layout and tagging scheme."""
 
+import csv
+import io
 import json
 import random
 
@@ -9,14 +11,24 @@ from seqeval.metrics.sequence_labeling import get_entities
 from flaxtok.errors import UserError
 from flaxtok.sources.changes import Changes
 from flaxtok.sources.config import TaskConfig
-from flaxtok.sources.task_data import load_task, read_unlabelled
+from flaxtok.sources.task_data import load_task
 from flaxtok.sources.task_files import TaskFiles, read_task
+from flaxtok.sources.unlabelled import read_unlabelled
 
 CLEAN = 'Abu B-PER\nBakr I-PER\nAli B-PER\n" O\n\n# O\nRabat B-Population-Center\n'
 SENTENCES = [
     (("Abu", "Bakr", "Ali", '"'), ("B-PER", "I-PER", "B-PER", "O")),
     (("#", "Rabat"), ("O", "B-Population-Center")),
 ]
+ROWS = [(n, *pair) for n, one in enumerate(SENTENCES) for pair in zip(*one, strict=True)]
+FIRST_ONLY = [(n if word in ("Abu", "#") else "", word, tag) for n, word, tag in ROWS]
+NUMBERED = zip([1, 2, 3, 4, 0, 1, 2], CLEAN.splitlines(keepends=True), strict=True)
+
+
+def table(names, rows):
+    text = io.StringIO()
+    csv.writer(text).writerows([names, *rows])
+    return text.getvalue()
 
 
 def read(path, **keys):
@@ -42,6 +54,16 @@ def saved(folder, text, name="a.conll"):
         ("a.conll", CLEAN.replace("I-PER", "i-per").replace(" O", " o")),
         ("a.csv", "word;tag\n" + CLEAN.replace('"', '""""').replace(" ", ";")),
         ("a.jsonl", "\n".join(json.dumps({"tokens": a, "ner_tags": b}) for a, b in SENTENCES)),
+        ("a.conll", "".join(f"{n} {line}" if line.strip() else line for n, line in NUMBERED)),
+        ("a.tsv", "Tagged in 2024\n\ntoken\tlabel\n" + CLEAN.replace(" ", "\t")),
+        ("a.tsv", "tag\tsentence\tword\n" + "".join(f"{t}\tno. {n}\t{w}\n" for n, w, t in ROWS)),
+        ("a.csv", table(("Sentence #", "Word", "Tag"), [*ROWS[:2], (), *ROWS[2:]])),
+        ("a.csv", table(("sent_id", "token", "ner"), FIRST_ONLY)),
+        ("a.csv", table(("text", "labels"), [map(" ".join, one) for one in SENTENCES])),
+        (
+            "a.jsonl",
+            "\n".join(json.dumps({"sentence": n, "word": w, "tag": t}) for n, w, t in ROWS),
+        ),
     ],
 )
 def test_every_layout_gives_the_same_sentences(tmp_path, name, text):
@@ -105,6 +127,35 @@ def test_faults_are_located(tmp_path):
         read(saved(tmp_path, '{"tokens": ["a", "b"], "tags": ["O"]}', "a.jsonl"))
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message", "keys"),
+    [
+        ("a.txt", 'B-PER Ali\nO "\n', "tags come before the words", {"text": 2, "label": 1}),
+        ("a.txt", 'Ali\tB-PER\n""""\tO\n', "line 2: .*`quoting`", {"quoting": "standard"}),
+        ("a.csv", 'Ali,B-PER\n"""",O\n', "set `header` to false", {"header": False}),
+        ("a.csv", 'x,y\nAli,B-PER\n"""",O\n', "Columns found: x, y", {"text": "x", "label": "y"}),
+    ],
+)
+def test_another_layout_is_refused_until_it_is_described(tmp_path, name, text, message, keys):
+    with pytest.raises(UserError, match=message):
+        read(saved(tmp_path, text, name))
+    assert read(tmp_path / name, **keys) == [(("Ali", '"'), ("B-PER", "O"))]
+
+
+@pytest.mark.parametrize("between", ["", "Ali,B-PER\n"])
+def test_two_bare_quotes_do_not_swallow_the_rows_between_them(tmp_path, between):
+    path = saved(tmp_path, f'word,tag\n",O\n{between}",O\n', "a.csv")
+    with pytest.raises(UserError, match=r"line 2: .*`quoting`"):
+        read(path)
+    assert read(path, quoting="none")[0][0] == ('"', *between.split(",")[:-1], '"')
+
+
+def test_a_row_without_a_word_ends_a_sentence_unless_it_has_an_entity_tag(tmp_path):
+    assert len(read(saved(tmp_path, "word,tag\na,B-X\n,O\nb,O\n", "a.csv"))) == 2
+    with pytest.raises(UserError, match="line 3: missing word for the tag 'I-X'"):
+        read(saved(tmp_path, "word,tag\na,B-X\n,I-X\n", "a.csv"))
+
+
 def test_numbered_tags_must_be_named(tmp_path):
     path = str(saved(tmp_path, '{"tokens": ["a", "b"], "ner_tags": [0, 1]}', "a.jsonl"))
     with pytest.raises(UserError, match="the tags are numbers"):
@@ -115,13 +166,27 @@ def test_numbered_tags_must_be_named(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("a.txt", 'Abu Bakr Ali "\n# Rabat\n'),
+        ("a.txt", "word tag\n" + CLEAN),
+        ("a.tsv", "word\ttag\n" + CLEAN.replace(" ", "\t")),
+        ("a.csv", table(("sentence", "token"), [row[:2] for row in ROWS])),
         ("a.txt", CLEAN),
         ("a.conll", 'Abu\nBakr\nAli\n"\n\n#\nRabat\n'),
-        ("a.csv", 'text\n"Abu Bakr Ali """\n# Rabat\n'),
         ("a.jsonl", "\n".join(json.dumps({"tokens": words}) for words, _ in SENTENCES)),
     ],
 )
 def test_sentences_to_predict_on(tmp_path, name, text):
     found = read_unlabelled(saved(tmp_path, text, name), "tag")
     assert [(item.words, item.tags) for item in found] == [(words, None) for words, _ in SENTENCES]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "word\nSee  Rabat.\n"),
+        ("a.csv", "text,word\nword,a\nSee  Rabat.,b\n"),
+        ("a.jsonl", '{"text": "word"}\n{"Text": "See  Rabat."}'),
+    ],
+)
+def test_running_text_to_tag_stays_as_written(tmp_path, name, text):
+    found = read_unlabelled(saved(tmp_path, text, name), "tag")
+    assert [item.text for item in found] == ["word", "See  Rabat."]
