@@ -10,13 +10,14 @@ from flaxtok.errors import UserError
 from flaxtok.hub.load import load_model, source_manifest
 from flaxtok.hub.model import Model
 from flaxtok.model.config import Head
-from flaxtok.sources.examples import Kind, TaskData
+from flaxtok.sources.examples import Kind, TaskData, TextExample
 from flaxtok.tasks import scoring
 from flaxtok.tasks.classify import has_pairs
 from flaxtok.tasks.config import FinetuneConfig
 from flaxtok.tasks.inference import Reader, needs_threshold, threshold_from_dev
 from flaxtok.tasks.labels import in_task_spelling
 from flaxtok.tasks.notes import announce
+from flaxtok.tasks.running_text import RunningText
 from flaxtok.tasks.span import with_threshold
 from flaxtok.train.config import HardwareConfig
 from flaxtok.train.predictor import Predictor
@@ -25,8 +26,9 @@ from flaxtok.train.predictor import Predictor
 class TaskModel:
     """A fine-tuned model, and the way it reads text.
 
-    Keys that `config` leaves unset come from the fine-tuning where flaxtok did it. A model from
-    elsewhere reads as much at once as it has positions for (`span`: at most 384 tokens).
+    Keys that `config` leaves unset come from the fine-tuning where flaxtok did it, also once the
+    model is exported. A model from elsewhere reads as much at once as it has positions for
+    (`span`: at most 384 tokens).
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class TaskModel:
         manifest = source_manifest(source)
         reading = dict(manifest.summary.get("reading") or {}) if manifest else {}
         self._reads_pairs = reading.pop("pairs", None)
+        self._pair_map = reading.pop("pair_map", {})
         if config.max_length:
             # The stored stride belongs to the stored length.
             reading.pop("stride", None)
@@ -62,9 +65,20 @@ class TaskModel:
 
     def predict(self, examples: Sequence[Any]) -> list[Tree]:
         """For each example its `id`, its `prediction`, and what else the head can say."""
-        reader = self._reader(examples, self._model)
+        texts = {
+            number: RunningText(one)
+            for number, one in enumerate(examples)
+            if self.kind == "tag" and isinstance(one, TextExample)
+        }
+        inputs = [
+            texts[number].sentence if number in texts else self._with_known_pair(one)
+            for number, one in enumerate(examples)
+        ]
+        reader = self._reader(inputs, self._model)
         announce(self._source, {"the input": reader.encoding.notes}, self._window)
         results = with_threshold(reader.results(self._predictor), self._config.no_answer_threshold)
+        for number, text in texts.items():
+            results[number] = text.result(results[number])
         return [{"id": one.id} | result for one, result in zip(examples, results, strict=True)]
 
     def evaluate(self, data: TaskData, split: str) -> Tree:
@@ -82,7 +96,7 @@ class TaskModel:
             labels = in_task_spelling(self._head.labels, data, self._source)
             model = dataclasses.replace(model, head=Head(self.kind, labels))
             data = dataclasses.replace(data, labels=tuple(dict.fromkeys(data.labels + labels)))
-        reader = self._reader(data.splits[split], model)
+        reader = self._reader(list(map(self._with_known_pair, data.splits[split])), model)
         notes = reader.notes(data, split)
         announce(data.name, {split: notes}, self._window)
         results = dev_results = reader.results(self._predictor)
@@ -102,6 +116,11 @@ class TaskModel:
             "per_class": scoring.per_class(data, split, predictions),
             "notes": notes,
         }
+
+    def _with_known_pair(self, example: Any) -> Any:
+        if isinstance(example, TextExample) and example.pair in self._pair_map:
+            return dataclasses.replace(example, pair=self._pair_map[example.pair])
+        return example
 
     def _reader(self, examples: Sequence[Any], model: Model) -> Reader:
         if self._reads_pairs not in (None, has_pairs(examples)):

@@ -128,6 +128,13 @@ class _Finetuning:
         predictions, threshold = self._predict(predictor, "dev", "test")
         for split in predictions:
             scoring.write_predictions(out, data, split, predictions[split])
+        reading = {
+            "max_length": self._window.length,
+            "stride": self._window.stride,
+            "max_answer_words": config.max_answer_words,
+            "no_answer_threshold": threshold,
+            "pairs": has_pairs(examples),
+        } | ({"pair_map": data.pair_map} if data.pair_map else {})
         if config.keep_model:
             save_model(self._model, out / MODEL)
         return {
@@ -137,18 +144,13 @@ class _Finetuning:
             "scores": {s: scoring.score(data, s, found) for s, found in predictions.items()},
             "per_class": {s: scoring.per_class(data, s, found) for s, found in predictions.items()},
             "notes": notes,
+            "data": data.notes,
             "best_epoch": self._best_epoch,
             "dev_by_epoch": self._dev_scores,
             "steps": totals["steps"],
             "train_seconds": totals["train_seconds"],
             "fill": batches.fill,
-            "reading": {
-                "max_length": self._window.length,
-                "stride": self._window.stride,
-                "max_answer_words": config.max_answer_words,
-                "no_answer_threshold": threshold,
-                "pairs": has_pairs(examples),
-            },
+            "reading": reading,
         }
 
     def _train(self, batches: TrainingBatches, seed: int, out: Path) -> Tree:

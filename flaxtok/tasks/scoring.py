@@ -41,7 +41,9 @@ def metric_names(data: TaskData) -> tuple[str, ...]:
 def score(data: TaskData, split: str, predictions: Sequence[Any]) -> dict[str, float]:
     """Every metric of the task's kind."""
     names = metric_names(data)
-    if data.kind in ("classify", "tag"):
+    if data.kind == "classify":
+        totals = dict.fromkeys(names, _class_totals(data, split, predictions))
+    elif data.kind == "tag":
         totals = dict.fromkeys(names, tally(data, split, predictions).sum(axis=0))
     else:
         totals = {name: tally(data, split, predictions, name).sum(axis=0) for name in names}
@@ -149,6 +151,14 @@ def read_predictions(folder: Path, split: str) -> list[Any]:
         return [json.loads(line)["prediction"] for line in path.read_bytes().splitlines()]
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{path} is damaged. Delete {folder} and fine-tune again.") from None
+
+
+def _class_totals(data: TaskData, split: str, predictions: Sequence[Any]) -> Floats:
+    """The sum of `tally`, whose rows would fill memory where there are thousands of classes."""
+    gold = [example.label for example in data.splits[split]]
+    correct = [one for one, other in zip(gold, predictions, strict=True) if one == other]
+    counts = map(collections.Counter, (correct, predictions, gold))
+    return np.array([count[label] for count in counts for label in data.labels], np.float64)
 
 
 def _commonest(counts: collections.Counter[Any]) -> Any:

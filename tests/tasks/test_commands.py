@@ -88,12 +88,15 @@ def test_a_model_that_does_not_fit_is_refused(cli, saved, pairs, head, arguments
 
 
 def test_predict_tags_every_word_and_keeps_empty_lines_in_place(cli, saved, tmp_path):
-    lines = ["زار الوفد ـــ القاهرة", "", "في المدينة " * 80]
+    lines = ["زار الوفد ـــ «القاهرة»،", "", "في المدينة " * 80]
     (tmp_path / "new.txt").write_text("\n".join(lines), encoding="utf-8")
     model = saved(Head("tag", ("O", "B-LOC", "I-LOC")))
     records = cli("predict", model, tmp_path / "new.txt", "--json").json
     assert [record["words"] for record in records] == [line.split() for line in lines]
     assert [len(record["prediction"]) for record in records] == [4, 0, 160]
+    found = [(line, one) for line, r in zip(lines, records, strict=True) for one in r["entities"]]
+    assert found
+    assert all(line[slice(*one["characters"])] == one["text"] for line, one in found)
 
 
 @pytest.mark.slow

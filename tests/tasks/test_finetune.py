@@ -19,6 +19,7 @@ from flaxtok.tasks.recipe import finetune_recipe
 from flaxtok.tasks.span import END, START
 from flaxtok.train.config import HardwareConfig
 from flaxtok.train.metrics import read_metrics
+from flaxtok.train.predictor import _forward
 from flaxtok.train.step import train_step
 
 FILLERS = ["في", "من", "على", "كتب", "البيت", "الكبير"]
@@ -115,6 +116,27 @@ def test_another_seed_gives_another_run_and_compiles_nothing(run):
     assert losses(run(keyword_task("classify"), config)[0]) == losses(first)
     assert losses(run(keyword_task("classify"), config, seed=1)[0]) != losses(first)
     assert train_step._cache_size() == compiled
+
+
+@pytest.mark.slow
+def test_a_fine_tuning_compiles_a_handful_of_shapes(run):
+    """Sentences of 1 to 200 words, so that padding each batch to its longest would give dozens."""
+    random = np.random.default_rng(0)
+
+    def sentence(number):
+        words = random.choice([*FILLERS, KEY], min(200, 1 + int(random.lognormal(2, 1)))).tolist()
+        tags = tuple("B-KEY" if word == KEY else "O" for word in words)
+        return TaggedSentence(str(number), tuple(words), tags)
+
+    sizes = {"train": 333, "dev": 41, "test": 250}
+    splits = {split: [sentence(number) for number in range(size)] for split, size in sizes.items()}
+    # A third label makes a head that no other test has compiled.
+    data = TaskData("lengths", "tag", ("O", "B-KEY", "I-KEY"), splits, "f1")
+    before = train_step._cache_size(), _forward._cache_size()
+    _, summary = run(data, CONFIG.model_copy(update={"epochs": 2, "max_length": 64}))
+    assert summary["steps"] > 80
+    assert train_step._cache_size() - before[0] == 1
+    assert 1 <= _forward._cache_size() - before[1] <= 4
 
 
 @pytest.mark.slow
