@@ -10,6 +10,7 @@ import dataclasses
 import itertools
 import os
 import random
+import resource
 import shutil
 import statistics
 import subprocess
@@ -43,6 +44,7 @@ TokenizerFolder = Annotated[
 ]
 FLAXTOK = (sys.executable, "-m", "flaxtok")
 ROW_LENGTH = 128
+TIMES = ("seconds", "cpu_seconds")
 
 # The usual recipe: every line cut and padded to a row. It prints its seconds without the imports.
 PEER = f"""
@@ -79,12 +81,13 @@ MaskedBatches(TokenStore(folder), "train", MaskingConfig(), int(batch_size), 0).
 @dataclasses.dataclass(frozen=True)
 class Run:
     seconds: float
+    cpu_seconds: float
     private_megabytes: float
     output: str
 
 
 def run(*command: object, watch_memory: bool = False) -> Run:
-    started, peak = time.perf_counter(), 0.0
+    started, cpu_before, peak = time.perf_counter(), cpu_seconds_of_children(), 0.0
     with subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | PEER_OFFLINE
     ) as process:
@@ -94,7 +97,13 @@ def run(*command: object, watch_memory: bool = False) -> Run:
         output, _ = process.communicate()
     if process.returncode:
         raise typer.Exit(process.returncode)
-    return Run(time.perf_counter() - started, peak, output)
+    return Run(time.perf_counter() - started, cpu_seconds_of_children() - cpu_before, peak, output)
+
+
+def cpu_seconds_of_children() -> float:
+    """User and system time of the ended child processes, their own workers included."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def private_megabytes(pid: int) -> float:
@@ -236,7 +245,7 @@ def scale(
     rounds: int = 3,
     as_json: Json = False,
 ) -> None:
-    """Time and private memory, workers included, to pack one small and one large file."""
+    """Wall time, CPU time and private memory, with workers, to pack a small and a large file."""
     runs: dict[int, list[Run]] = {small: [], large: []}
     with prepared(files, tokenizer) as bench:
         for size in runs:
@@ -244,7 +253,7 @@ def scale(
         for _, size in itertools.product(range(rounds), runs):
             runs[size].append(bench.pack(files=[bench.folder / f"{size}.txt"], watch_memory=True))
     result: dict[str, Any] = {"cores": usable_cores()}
-    for measure in ("seconds", "private_megabytes"):
+    for measure in (*TIMES, "private_megabytes"):
         low, high = (spread([getattr(each, measure) for each in runs[size]]) for size in runs)
         ratio = high["median"] / low["median"]
         result[measure] = {f"{small} MB": low, f"{large} MB": high, "ratio": ratio}
@@ -281,8 +290,9 @@ def seek(
         summary = store.manifest.summary | {"train": {"rows": rows}}
         artifacts.write_manifest(store.folder, dataclasses.replace(store.manifest, summary=summary))
         command = sys.executable, "-c", FIRST_BATCH, store.folder, batch_size
-        seconds = [run(*command, step + number).seconds for number in range(rounds)]
-    print_result({"rows": rows, "step": step, "seconds": spread(seconds)}, as_json)
+        runs = [run(*command, step + number) for number in range(rounds)]
+    times = {name: spread([getattr(each, name) for each in runs]) for name in TIMES}
+    print_result({"rows": rows, "step": step, **times}, as_json)
 
 
 if __name__ == "__main__":

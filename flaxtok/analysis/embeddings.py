@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from flaxtok.analysis.entries import entries
 from flaxtok.config import Tree
 from flaxtok.errors import UserError
 from flaxtok.hub.model import Model
 from flaxtok.progress import progress_bar
+from flaxtok.tokenizer.entries import entries
 
 Method = Literal["pca", "tsne"]
 

@@ -43,12 +43,7 @@ def pseudo_likelihood(
     model: Model, lines: Sequence[str], hardware: HardwareConfig | None = None
 ) -> Tree:
     """Score every token of `lines`. One that is too long for the model is scored in windows."""
-    if model.head is None or model.head.kind != "masked_lm":
-        found = f"a {model.head.kind} head" if model.head else "no head"
-        raise UserError(
-            f"The pseudo-likelihood needs a masked-LM head, and this model has {found}. "
-            "Use the pretrained model."
-        )
+    require_masked_lm(model)
     tokenizer, capacity = model.tokenizer, model.shape.max_length - 2
     texts = [" ".join(words) for line in lines if (words := line.split())]
     flat = tokenizer.encode_flat(texts)
@@ -67,6 +62,15 @@ def pseudo_likelihood(
         "lines": len(texts),
         "split_lines": int((flat.lengths > capacity).sum()),
     }
+
+
+def require_masked_lm(model: Model, name: str = "this model") -> None:
+    if model.head is None or model.head.kind != "masked_lm":
+        found = f"a {model.head.kind} head" if model.head else "no head"
+        raise UserError(
+            f"The pseudo-likelihood needs a masked-LM head, and {name} has {found}. "
+            "Use the pretrained model."
+        )
 
 
 def warn_if_not_comparable(tokenizers: Mapping[str, Tokenizer], lines: Sequence[str]) -> None:

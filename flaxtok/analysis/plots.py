@@ -146,7 +146,9 @@ def _bars(
 
 
 def _legend(drawn: "Figure", handles: Sequence, labels: list[str]) -> None:
-    columns = max(1, min(len(labels), 90 // (max(map(len, labels)) + 6)))
+    # In characters: what a row has room for, and what each label takes with its handle.
+    room, widths = 12 * drawn.get_figwidth(), [len(label) + 7 for label in labels]
+    columns = len(labels) if sum(widths) <= room else max(1, int(room // max(widths)))
     drawn.legend(list(handles), labels, loc="outside upper center", ncols=columns)
 
 

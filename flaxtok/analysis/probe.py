@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from flaxtok.analysis.entries import entries
 from flaxtok.config import Tree
 from flaxtok.errors import UserError
 from flaxtok.hub.model import Model
 from flaxtok.progress import progress_bar
+from flaxtok.tokenizer.entries import entries
 
 _HIDDEN_WIDTHS = (32, 16)
 _BATCH_SIZE = 256

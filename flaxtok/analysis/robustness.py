@@ -25,6 +25,7 @@ _WORD = re.compile(r"\S+")
 _WESTERN, _EASTERN = "0123456789", "٠١٢٣٤٥٦٧٨٩"
 _OTHER_DIGITS = str.maketrans(_WESTERN + _EASTERN, _EASTERN + _WESTERN)
 _BARE_ALEF = str.maketrans("أإآ", "ااا")
+_BARE_SEAT = str.maketrans("ؤئ", "وي")
 
 
 def _with_vowels(word: str) -> str:
@@ -40,6 +41,7 @@ VARIANTS: dict[str, Callable[[str], str]] = {
     "diacritics_removed": lambda word: araby.strip_diacritics(word) or word,
     "tatweel": lambda word: _JOIN.sub(lambda join: join[0] + 2 * araby.TATWEEL, word, count=1),
     "hamza": lambda word: word.translate(_BARE_ALEF),
+    "hamza_seat": lambda word: word.translate(_BARE_SEAT),
     "ya": lambda word: _FINAL_YA.sub(lambda ya: "ى" if ya[0] == "ي" else "ي", word),
     "ta_marbuta": lambda word: word.replace("ة", "ه"),
     "digits": lambda word: word.translate(_OTHER_DIGITS),

@@ -1,9 +1,13 @@
 """Where a tokenizer cuts a text, in characters of the original."""
 
 import dataclasses
+import re
+from collections.abc import Iterable
 
 from flaxtok.config import Tree
 from flaxtok.tokenizer.tokenizer import Encoded, Tokenizer
+
+_BYTE = re.compile(rb"<0x([0-9A-F]{2})>")
 
 
 @dataclasses.dataclass
@@ -33,6 +37,23 @@ def chunks(encoded: Encoded) -> list[Chunk]:
             found.append(Chunk(start, end, [token], word_start))
         word_start = False
     return found
+
+
+def readable(pieces: Iterable[str]) -> list[str]:
+    """Pieces that hold parts of a character, joined until it is whole and counted: "😀×4"."""
+    shown: list[str] = []
+    waiting: list[str] = []
+    for piece in pieces:
+        waiting.append(piece)
+        spelled = "".join(waiting).encode()
+        try:
+            text = _BYTE.sub(lambda byte: bytes.fromhex(byte[1].decode()), spelled).decode()
+        except UnicodeDecodeError:
+            continue
+        text = "".join(each if each.isprintable() else f"<U+{ord(each):04X}>" for each in text)
+        shown.append(text if len(waiting) == 1 else f"{text}×{len(waiting)}")
+        waiting = []
+    return shown + waiting
 
 
 def segmentation(tokenizer: Tokenizer, text: str) -> Tree:

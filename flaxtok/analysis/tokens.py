@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flaxtok import artifacts
-from flaxtok.analysis.entries import Entry, entries
 from flaxtok.config import Tree
 from flaxtok.progress import progress_bar
+from flaxtok.tokenizer.entries import Entry, entries
 from flaxtok.tokenizer.tokenizer import Tokenizer
+from flaxtok.tokenizer.unknowns import alphabet_of, unknown_causes
 
 # The order that Zouhar et al. (2023) found to predict downstream quality best.
 _RENYI_ORDER = 2.5
@@ -28,7 +29,7 @@ def token_statistics(tokenizer: Tokenizer, lines_by_file: Mapping[str, Sequence[
     Words, characters and bytes are those of the text as given, so no tokenizer can change them.
     """
     vocabulary = entries(tokenizer)
-    alphabet = {character for entry in vocabulary for character in entry.text}
+    alphabet = alphabet_of(vocabulary)
     tallies = {name: _Tally(tokenizer) for name in lines_by_file}
     total, seconds = _Tally(tokenizer), 0.0
     with progress_bar("Counting tokens", sum(map(len, lines_by_file.values()))) as bar:
@@ -39,7 +40,8 @@ def token_statistics(tokenizer: Tokenizer, lines_by_file: Mapping[str, Sequence[
                 flat = tokenizer.encode_flat(some)
                 seconds += time.perf_counter() - started
                 owners = np.repeat(np.arange(len(some)), flat.lengths)[flat.ids == tokenizer.unk_id]
-                causes = _causes(tokenizer, [some[line] for line in np.unique(owners)], alphabet)
+                with_unknowns = [some[line] for line in np.unique(owners)]
+                causes = unknown_causes(tokenizer, with_unknowns, alphabet)
                 counts_V = np.bincount(flat.ids, minlength=tokenizer.vocab_size)
                 sizes = _sizes(some)
                 for tally in (tallies[name], total):
@@ -122,20 +124,6 @@ def _sizes(lines: Sequence[str]) -> dict[str, int]:
         "characters": sum(map(len, lines)),
         "bytes": sum(len(line.encode()) for line in lines),
     }
-
-
-def _causes(tokenizer: Tokenizer, lines: list[str], alphabet: set[str]) -> dict[str, int]:
-    """How many unknown tokens hold each character that no entry has; "" for those with none."""
-    unknown = collections.Counter(
-        line[start:end]
-        for line, encoded in zip(lines, tokenizer.encode(lines), strict=True)
-        for start, end in encoded.spans[encoded.ids == tokenizer.unk_id].tolist()
-    )
-    causes: collections.Counter[str] = collections.Counter()
-    for text, count in unknown.items():
-        missing = set("".join(tokenizer.normalize(text).split())) - alphabet
-        causes.update(dict.fromkeys(sorted(missing) or [""], count))
-    return causes
 
 
 def _name(character: str) -> str:

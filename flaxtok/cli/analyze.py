@@ -151,15 +151,25 @@ def likelihood(
     as_json: Json = False,
 ) -> None:
     """Pseudo-log-likelihood in bits per character, which compares across tokenizers."""
-    from flaxtok.analysis.likelihood import pseudo_likelihood, warn_if_not_comparable
+    from flaxtok.analysis.likelihood import (
+        pseudo_likelihood,
+        require_masked_lm,
+        warn_if_not_comparable,
+    )
     from flaxtok.hub.load import load_model
 
     chosen = settings(overrides, flags={"corpus.files": files})
+    # Each model is read twice, so that all are checked first and only one is held at a time.
+    tokenizers = {}
+    for name in sources:
+        model = load_model(name)
+        require_masked_lm(model, name)
+        tokenizers[name] = model.tokenizer
+    del model
     lines = [line for part in _lines(chosen, held_out, max_characters).values() for line in part]
-    warn_if_not_comparable(_tokenizers(sources), lines)
+    warn_if_not_comparable(tokenizers, lines)
     results = {
-        name: pseudo_likelihood(load_model(name), lines, chosen.hardware)
-        for name in dict.fromkeys(sources)
+        name: pseudo_likelihood(load_model(name), lines, chosen.hardware) for name in tokenizers
     }
     _show(results, as_json, tables.print_side_by_side, "by_model")
 

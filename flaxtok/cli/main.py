@@ -1,6 +1,7 @@
 """The `flaxtok` program. Commands import their rooms when called, so that --help is quick."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 
 import typer
@@ -8,6 +9,7 @@ import typer
 from flaxtok import __version__
 from flaxtok.cli import data, pack
 from flaxtok.cli.analyze import app as analyze
+from flaxtok.cli.bench import bench
 from flaxtok.cli.doctor import doctor
 from flaxtok.cli.export import export
 from flaxtok.cli.finetune import evaluate, finetune, predict
@@ -40,22 +42,16 @@ def _options(
     pass
 
 
-# Commands
-app.command()(run)
-app.command()(init)
-app.command()(pretrain)
+for command in (run, init, pack.pack, pretrain, finetune, evaluate, predict, export, bench, doctor):
+    app.command()(command)
 app.add_typer(tokenizer, name="tokenizer")
-app.add_typer(data.app, name="data")
-app.command()(pack.pack)
-app.command()(finetune)
-app.command()(evaluate)
-app.command()(predict)
-app.command()(export)
-app.command()(doctor)
 app.add_typer(analyze, name="analyze")
+app.add_typer(data.app, name="data")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # PyArabic has these, and Python 3.12 prints them when it first compiles the module.
+    warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning)
     try:
         app(arguments, prog_name="flaxtok")
     except FlaxtokError as error:

@@ -68,7 +68,7 @@ def _print_estimate(estimate: dict[str, Any]) -> None:
     rows = [
         [
             arm["name"],
-            *(f"{stage['jobs']} ({stage['cached']} cached)" for stage in arm["stages"].values()),
+            *map(_job_counts, arm["stages"].values()),
             *(arm["parameters"], arm["steps"], f"{arm['flops']:.1e}"),
         ]
         for arm in estimate["arms"]
@@ -78,8 +78,18 @@ def _print_estimate(estimate: dict[str, Any]) -> None:
         f"\nRoughly {estimate['flops']:.1e} FLOPs, {estimate['disk_bytes'] / 1e9:,.2f} GB of disk "
         f"and {estimate['hours']:,.2f} hours of training, at {estimate['hours_assume']}."
     )
-    if estimate["missing"]:
-        typer.echo(f"Missing here, so not counted above: {', '.join(estimate['missing'])}")
+    if missing := [name for name in estimate["missing"] if name not in estimate["skipped"]]:
+        typer.echo(f"Missing here: {', '.join(missing)}.")
+        typer.echo(
+            "A missing task adds nothing above, and a catalog corpus counts as its size cap."
+        )
+    if estimate["skipped"]:
+        typer.echo(f"Missing here, and skipped: {', '.join(estimate['skipped'])}.")
+
+
+def _job_counts(counts: dict[str, int]) -> str:
+    spared = ", ".join(f"{counts[why]:,} {why}" for why in ("cached", "shared") if counts[why])
+    return f"{counts['jobs']:,} ({spared})" if spared else f"{counts['jobs']:,}"
 
 
 def init(

@@ -46,6 +46,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a tokenizer, and check it on held-out text."""
+    from flaxtok.progress import warn
     from flaxtok.sources.corpus import Corpus
     from flaxtok.tokenizer.training import train_tokenizer
 
@@ -56,6 +57,9 @@ def train(
         "tokenizer.prefix": False if no_prefix else None,
     }
     chosen = settings(overrides, config, flags)
+    existing = chosen.tokenizer.source or chosen.tokenizer.retrain
+    if existing and "normalize" in chosen.model_fields_set:
+        warn(f"`normalize` has no effect: {existing} keeps its own normalizer.")
     summary = train_tokenizer(
         Corpus(chosen.corpus), chosen.tokenizer, chosen.normalize, out
     ).summary
@@ -114,7 +118,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show how each tokenizer splits one text."""
-    from flaxtok.analysis.segments import segmentation
+    from flaxtok.analysis.segments import readable, segmentation
     from flaxtok.errors import UserError
     from flaxtok.tokenizer.tokenizer import Tokenizer
 
@@ -129,7 +133,7 @@ def show(
     print_table(
         ("tokenizer", "tokens", "unknown", "pieces"),
         (
-            (source, result["tokens"], result["unknown"], " ".join(result["pieces"]))
+            (source, result["tokens"], result["unknown"], " ".join(readable(result["pieces"])))
             for source, result in results.items()
         ),
     )

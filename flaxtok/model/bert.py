@@ -23,7 +23,6 @@ _ACTIVATIONS = {
     "gelu_new": functools.partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,
 }
-_VOCABULARY_MULTIPLE = 128
 
 
 def _zeros(*shape: int) -> nnx.Param[jax.Array]:

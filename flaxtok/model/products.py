@@ -5,6 +5,9 @@ import functools
 import jax
 import jax.numpy as jnp
 
+CPU_BFLOAT16_SINCE = (0, 12)
+"""Older JAX releases lack some bfloat16 products on CPU. Widened operands give the same sums."""
+
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def product(axes: str, dtype: str, left: jax.Array, right: jax.Array) -> jax.Array:
@@ -36,6 +39,8 @@ def _backward(
 
 
 def _einsum(axes: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    if jax.__version_info__ < CPU_BFLOAT16_SINCE and jax.default_backend() == "cpu":
+        left, right = left.astype(jnp.float32), right.astype(jnp.float32)
     # Accelerators would otherwise multiply float32 at reduced precision.
     precision = "highest" if left.dtype == jnp.float32 else None
     return jnp.einsum(axes, left, right, precision=precision, preferred_element_type=jnp.float32)

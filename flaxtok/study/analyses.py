@@ -1,6 +1,7 @@
 """A study's analyses as cached artifacts, whose summaries hold their results."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from flaxtok import artifacts
@@ -23,7 +24,7 @@ def held_out_text(corpus: Corpus | None, characters: int) -> list[str]:
 
 
 def of_tokenizer(tokenizer: Tokenizer, corpus: Corpus | None, config: AnalysisConfig) -> Analysis:
-    gold_files = {Path(name).name: Path(name) for name in config.morphology}
+    gold_files = _by_shortest_name(config.morphology)
     inputs = {"tokenizer": tokenizer.fingerprint, "corpus": corpus.fingerprint if corpus else ""}
     inputs |= {name: artifacts.file_digest(path) for name, path in gold_files.items()}
     recipe = Recipe("analysis", _ALGORITHM_VERSION, {"characters": config.characters}, inputs)
@@ -44,6 +45,16 @@ def of_tokenizer(tokenizer: Tokenizer, corpus: Corpus | None, config: AnalysisCo
         return results
 
     return recipe, lambda out: artifacts.build(out, recipe, analyse)
+
+
+def _by_shortest_name(names: Sequence[str]) -> dict[str, Path]:
+    """Two files that are both called test.txt go by their folders too."""
+    paths = list(dict.fromkeys(map(Path, names)))
+    for length in itertools.count(1):
+        found = {"/".join(path.parts[-length:]): path for path in paths}
+        if len(found) == len(paths):
+            break
+    return found
 
 
 def of_model(

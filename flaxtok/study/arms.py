@@ -1,20 +1,27 @@
 """A study's arms: each entry of `tokenizers`, at each point of the `grid`."""
 
 import dataclasses
-import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import get_args
 
-from flaxtok.config import Tree, flattened, merged, nested
+from flaxtok.config import Tree, flattened, merged
 from flaxtok.errors import UserError, suggestion
+from flaxtok.model.config import ModelConfig
+from flaxtok.study.grid import Grid, check_grid, points
 from flaxtok.study.settings import Settings, layered
-from flaxtok.tokenizer.config import TokenizerConfig
+from flaxtok.tokenizer.config import Algorithm, TokenizerConfig
 
 MOST_ARMS = 1000
+ORIGIN_KEYS = ("algorithm", "source", "retrain", "model", "from")
+"""The keys by which an arm says where its tokenizer comes from."""
+_ALGORITHM_BY_NAME = {name: name for name in get_args(Algorithm)} | {
+    "sentencepiece": "unigram",
+    "bbpe": "byte-bpe",
+}
 _NAME = re.compile(r"\w[\w.+=-]{0,199}")
 _SECTIONS = ("corpus", "normalize", "packing", "model", "pretrain", "finetune")
 _ARM_KEYS = (*TokenizerConfig.model_fields, *_SECTIONS, "from")
+_SIZES = get_args(ModelConfig.model_fields["size"].annotation)
 _SHARED_BY_ALL_ARMS = ("corpus.held_out", "corpus.seed", "corpus.document")
 
 
@@ -26,6 +33,8 @@ class Arm:
     """What the study file, with its grid, says of this arm alone."""
     existing_model: str | None = None
     pretrains: bool = True
+    entry: str = ""
+    """Its name under `tokenizers`, before the grid's values were added."""
 
     @property
     def pretrain_seeds(self) -> tuple[int, ...]:
@@ -55,52 +64,52 @@ class Arm:
         return tree
 
 
-def expand_arms(
-    shared: Tree, entries: Mapping[str, Tree | None], grid: Mapping[str, Sequence[Any]], origin: str
-) -> list[Arm]:
+def expand_arms(shared: Tree, entries: Tree, grid: Grid, origin: str) -> list[Arm]:
     """`shared` holds the study's own settings. Without entries, they are the one arm."""
     if not entries:
-        entries = {"" if grid else shared.get("tokenizer", {}).get("algorithm", "wordpiece"): {}}
+        entries = {"" if grid else _name_of_only_arm(shared.get("tokenizer", {})): {}}
+    check_grid(grid, list(entries.values()), origin)
     arms: dict[str, Arm] = {}
-    for (base_name, entry), (labels, point) in (
-        (entry, point) for entry in entries.items() for point in _points(grid, origin)
-    ):
-        name = ".".join(filter(None, [base_name, *labels]))
-        if not _NAME.fullmatch(name):
-            raise UserError(
-                f"{origin}: the arm name '{name}' becomes a folder, so it may hold only letters, "
-                "digits and _ . + = -"
-            )
-        if name.casefold() in arms:
-            raise UserError(f"{origin}: two arms are named '{name}'. Name each once.")
-        if len(arms) == MOST_ARMS:
-            raise UserError(f"{origin}: a study has at most {MOST_ARMS:,} arms. Shrink the grid.")
-        own = layered(entry or {}, point)
-        arms[name.casefold()] = _arm(name, shared, own, f"{origin}: arm {name}")
+    for base_name, entry in entries.items():
+        for labels, point in points(grid, entry):
+            name = ".".join(filter(None, [base_name, *labels]))
+            if not _NAME.fullmatch(name):
+                raise UserError(
+                    f"{origin}: the arm name '{name}' becomes a folder, so it may hold only "
+                    "letters, digits and _ . + = -, and at most 200 of them."
+                )
+            if name.casefold() in arms:
+                raise UserError(f"{origin}: two arms are named '{name}'. Name each once.")
+            if len(arms) == MOST_ARMS:
+                raise UserError(
+                    f"{origin}: a study has at most {MOST_ARMS:,} arms. Shrink the grid."
+                )
+            arm = _arm(name, shared, layered(entry, point), f"{origin}: arm {name}")
+            _refuse_misleading_name(base_name, arm, origin)
+            arms[name.casefold()] = dataclasses.replace(arm, entry=base_name)
     return list(arms.values())
 
 
-def _points(grid: Mapping[str, Sequence[Any]], origin: str) -> Iterator[tuple[list[str], Tree]]:
-    for key, values in grid.items():
-        if not values:
-            raise UserError(f"{origin}: grid.{key} lists no value.")
-    for values in itertools.product(*grid.values()):
-        point: Tree = {}
-        for key, value in zip(grid, values, strict=True):
-            point = merged(point, nested(key.removeprefix("tokenizer."), value))
-        labels = [f"{key.split('.')[-1]}={_label(v)}" for key, v in zip(grid, values, strict=True)]
-        yield labels, point
+def _name_of_only_arm(tokenizer: Tree) -> str:
+    is_existing = tokenizer.get("source") or tokenizer.get("retrain")
+    return "tokenizer" if is_existing else tokenizer.get("algorithm", "wordpiece")
 
 
-def _label(value: Any) -> str:
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return "+".join(map(_label, items)) or "none"
-    return re.sub(r"[^\w.+-]+", "-", str(value).lower())
+def _refuse_misleading_name(name: str, arm: Arm, origin: str) -> None:
+    """A name chooses nothing, so an arm `unigram: {}` would be WordPiece under a false name."""
+    named, algorithm = _ALGORITHM_BY_NAME.get(name.casefold()), arm.settings.tokenizer.algorithm
+    if named and named != algorithm and not arm.own.keys() & set(ORIGIN_KEYS):
+        raise UserError(
+            f"{origin}: arm {name} names no algorithm, so it would be {algorithm}. "
+            f"Write `{name}: {{algorithm: {named}}}`."
+        )
 
 
 def _arm(name: str, shared: Tree, own: Tree, origin: str) -> Arm:
     for key in own:
+        if key in ("tokenizer", "hardware"):
+            remedy = "Write its keys directly in the arm" if key == "tokenizer" else "Move it up"
+            raise UserError(f"{origin}: `{key}` is a section of the whole study. {remedy}.")
         if key not in _ARM_KEYS:
             raise UserError(f"{origin}: unknown key '{key}'. {suggestion(key, _ARM_KEYS)}")
     for key in _SHARED_BY_ALL_ARMS:
@@ -109,6 +118,11 @@ def _arm(name: str, shared: Tree, own: Tree, origin: str) -> Arm:
     sections = {key: own[key] for key in _SECTIONS if key in own}
     tokenizer = {key: own[key] for key in TokenizerConfig.model_fields if key in own}
     as_it_is = sections.pop("model") if isinstance(own.get("model"), str) else None
+    if as_it_is in _SIZES:
+        raise UserError(
+            f"{origin}: `model: {as_it_is}` would name an existing model. For a size, write "
+            f"`model: {{size: {as_it_is}}}`, or in a grid `model.size`."
+        )
     existing_model = as_it_is or own.get("from")
     if existing_model:
         _refuse_unused_keys(own, bool(as_it_is), origin)

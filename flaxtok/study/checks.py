@@ -19,6 +19,8 @@ def check_study(plan: Plan, arms: list[Arm], until: Stage) -> None:
     for arm in arms:
         try:
             check_windows(plan, arm, positions(arm))
+            if arm.existing_model or arm.settings.tokenizer.source:
+                plan.find_inputs(arm)
             if trains:
                 _check_attention(plan, arm)
         except UserError as error:
@@ -47,17 +49,14 @@ def positions(arm: Arm) -> int:
 def check_windows(plan: Plan, arm: Arm, model_length: int) -> None:
     for task in plan.study.config.tasks:
         if data := plan.tasks.get(task.name):
-            plan.study.finetune_config(arm, task, data).window(data.kind, model_length)
+            plan.study.finetune_config(arm, task).window(data.kind, model_length)
 
 
 def _check_attention(plan: Plan, arm: Arm) -> None:
     settings, study = arm.settings, plan.study
     configs = [
         *([settings.pretrain] if arm.pretrains else []),
-        *(
-            study.finetune_config(arm, task, plan.tasks[task.name])
-            for _, task, _ in plan.cells(arm)
-        ),
+        *(study.finetune_config(arm, task) for _, task, _ in plan.cells(arm)),
     ]
     for config in configs:
         devices.execution_for(

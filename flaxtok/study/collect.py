@@ -8,14 +8,24 @@ from flaxtok.config import Tree
 from flaxtok.study.arms import Arm
 from flaxtok.study.outcome import ArmOutcome, Cell, Outcome
 from flaxtok.study.plan import STAGES, Job, Plan
+from flaxtok.study.tasks import skipped_tasks
 
 
 def collect(plan: Plan, failures: Mapping[Path, Exception]) -> Outcome:
     """`failures` holds this run's errors by the folder of the job that raised them."""
     study = plan.study
-    arms = [_arm_outcome(plan, arm, failures) for arm in study.arms]
-    cells = [cell for arm in study.arms for cell in _cells(plan, arm, failures)]
-    return Outcome(plan.folder, study.name, arms, plan.tasks, cells, [], study.config.paper)
+    arms, cells = [], []
+    for arm in study.arms:
+        if plan.has_inputs(arm):
+            arms.append(_arm_outcome(plan, arm, failures))
+            cells += _cells(plan, arm, failures)
+        else:
+            arms.append(ArmOutcome(arm.name, arm.result_settings(), arm.is_control))
+            cells += [Cell(arm.name, p, task.name, f, "pending") for p, task, f in plan.cells(arm)]
+    skipped = skipped_tasks(study.config)
+    return Outcome(
+        plan.folder, study.name, arms, plan.tasks, cells, [], study.config.paper, skipped
+    )
 
 
 def _finished(job: Job | None) -> Path | None:

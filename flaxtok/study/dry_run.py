@@ -1,32 +1,45 @@
 """What a study would do and roughly what it would cost, with nothing trained or downloaded."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from flaxtok import artifacts
 from flaxtok.config import Tree
 from flaxtok.errors import UserError
-from flaxtok.model.config import BertShape
 from flaxtok.model.cost import parameter_count, training_flops_per_token
 from flaxtok.sources.corpus import missing_sources
 from flaxtok.sources.examples import Question, TaggedSentence, TaskData
 from flaxtok.sources.task_data import is_available, load_task
 from flaxtok.study.arms import Arm
-from flaxtok.study.checks import check_windows
-from flaxtok.study.plan import STAGES, Plan
-from flaxtok.study.run import last_stage, run_folder
+from flaxtok.study.checks import check_windows, positions
+from flaxtok.study.folder import check_folder, run_folder
+from flaxtok.study.plan import STAGES, Job, Plan, Stage, hub_offline
+from flaxtok.study.run import last_stage
 from flaxtok.study.spec import load_study
+from flaxtok.study.tasks import skipped_tasks
 from flaxtok.tokenizer.tokenizer import Tokenizer
 from flaxtok.train.devices import expected_flops_per_second
 
 # Of Arabic Wikipedia under vocabularies of some thousands of entries.
 _BYTES_PER_TOKEN = 6.3
+_CHARACTERS_PER_TOKEN = 3.5
 _TOKENS_PER_WORD = 1.7
 _STORED_BYTES_PER_TOKEN = 2.125
-_CHECKPOINT_BYTES_PER_PARAMETER = 12
+_WEIGHT_BYTES, _CHECKPOINT_BYTES = 4, 12
 _FILL_WITHOUT_PACKING = 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class _Work:
+    """A job as it can be known before its inputs exist. Equal `settings` mean one shared job."""
+
+    stage: Stage
+    settings: object
+    job: Callable[[], Job | None]
+    flops: float = 0
+    disk_bytes: float = 0
 
 
 def dry_run(
@@ -37,46 +50,170 @@ def dry_run(
     until: str = "report",
     only: Sequence[str] = (),
 ) -> Tree:
-    """Each arm's jobs by stage, and the cost of those that are left. Missing data adds no cost."""
+    """Each arm's jobs by stage, and the cost of those that are left. A missing task adds none."""
     loaded = load_study(study, overrides)
-    stages = STAGES[: STAGES.index(last_stage(until)) + 1]
+    arms, stages = loaded.select(only), STAGES[: STAGES.index(last_stage(until)) + 1]
+    check_folder(folder := run_folder(loaded, out))
     tasks = {task.name: load_task(task) for task in loaded.config.tasks if is_available(task)}
-    plan = Plan(loaded, run_folder(loaded, out), tasks)
+    plan = Plan(loaded, folder, tasks)
     missing = [task.name for task in loaded.config.tasks if task.name not in tasks]
-    arms = []
-    with _hub_offline():
-        for arm in loaded.select(only):
-            absent = _missing_inputs(arm)
-            missing += absent
-            arms.append(_estimate(plan, arm, stages, absent))
+    skipped, seen, rows = skipped_tasks(loaded.config), set[str](), []
+    task_tokens = functools.cache(lambda name, length: _tokens(tasks[name], length))
+    with hub_offline():
+        for arm in arms:
+            try:
+                estimate = _ArmEstimate(plan, arm, skipped, task_tokens)
+            except UserError as error:
+                raise UserError(f"arm {arm.name}: {error}") from None
+            missing += [*estimate.absent, *estimate.streamed]
+            rows.append(estimate.summary(stages, seen))
     rate, hardware = expected_flops_per_second(loaded.config.hardware)
-    flops = sum(arm["flops"] for arm in arms)
+    flops = sum(row["flops"] for row in rows)
     return {
-        "arms": arms,
+        "arms": rows,
         "missing": list(dict.fromkeys(missing)),
+        "skipped": skipped,
         "flops": flops,
-        "disk_bytes": sum(arm["disk_bytes"] for arm in arms),
+        "disk_bytes": sum(row["disk_bytes"] for row in rows),
         "hours": flops / rate / 3600,
         "hours_assume": hardware,
     }
 
 
-@contextlib.contextmanager
-def _hub_offline() -> Iterator[None]:
-    from huggingface_hub import constants
+class _ArmEstimate:
+    def __init__(
+        self, plan: Plan, arm: Arm, skipped: list[str], task_tokens: Callable[[str, int], float]
+    ):
+        self._plan, self._arm, self._skipped, self._task_tokens = plan, arm, skipped, task_tokens
+        settings = arm.settings
+        self.absent = _absent_inputs(arm)
+        has_corpus = settings.corpus.files and not missing_sources(settings.corpus)
+        self._corpus = plan.corpus(settings.corpus) if has_corpus else None
+        files = self._corpus.files if self._corpus else []
+        self.streamed = [settings.corpus.files[f.entry] for f in files if f.text_bytes() is None]
+        # Planning hashes the corpus, which a study that has not begun can be spared.
+        self._may_be_cached = not self.absent and (plan.folder / "artifacts").is_dir()
+        if arm.existing_model and arm.existing_model not in self.absent:
+            from flaxtok.hub.load import model_shape
 
-    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
-    try:
-        yield
-    finally:
-        constants.HF_HUB_OFFLINE = before
+            self._shape = model_shape(arm.existing_model)
+        else:
+            self._shape = settings.model.shape(settings.tokenizer.vocab_size)
+        if arm.existing_model not in self.absent:
+            check_windows(plan, arm, positions(arm))
+        self._length = settings.model.max_length
+        self._per_token = self._flops_per_token(self._length, settings.pretrain.masking.rate)
+        self._rows, tokens_per_row = self._packed_size()
+        steps = settings.pretrain.step_count(self._rows, self._per_token * tokens_per_row)
+        self._steps = steps if arm.pretrains else 0
+
+    def summary(self, stages: Sequence[Stage], seen: set[str]) -> Tree:
+        """`seen` holds the jobs of earlier arms, and gets those of this one."""
+        counts = {stage: {"jobs": 0, "cached": 0, "shared": 0} for stage in stages}
+        flops = disk_bytes = 0.0
+        for work in self._work():
+            if work.stage not in counts:
+                continue
+            count, identity = counts[work.stage], artifacts.digest([work.stage, work.settings])
+            count["jobs"] += 1
+            if self._finished(work.job):
+                count["cached"] += 1
+            elif identity in seen:
+                count["shared"] += 1
+            else:
+                flops, disk_bytes = flops + work.flops, disk_bytes + work.disk_bytes
+            seen.add(identity)
+        return {
+            "name": self._arm.name,
+            "stages": counts,
+            "parameters": parameter_count(self._shape),
+            "steps": self._steps,
+            "flops": flops,
+            "disk_bytes": round(disk_bytes),
+        }
+
+    def _work(self) -> Iterator[_Work]:
+        plan, arm, used = self._plan, self._arm, self._arm.result_settings()
+        tokenizer = [used["corpus"], used["normalize"], used["tokenizer"]]
+        yield _Work("tokenizer", tokenizer, lambda: plan.tokenizer(arm))
+        yield _Work("report", tokenizer, lambda: plan.analysis(arm))
+        packed = [tokenizer, self._length, used["packing"]]
+        if arm.pretrains:
+            size = self._rows * self._length * _STORED_BYTES_PER_TOKEN
+            yield _Work("pack", packed, lambda: plan.pack(arm), disk_bytes=size)
+        for seed in arm.pretrain_seeds:
+            model = [packed, used["model"], used["pretrain"], seed]
+            if arm.pretrains:
+                yield self._pretraining(model, seed)
+            yield from self._finetunings(model, seed)
+            characters = plan.study.config.analysis.likelihood_characters
+            if characters and plan.study.config.corpus.files:
+                # A forward pass, a third of a training step, over a row for each token.
+                flops = characters / _CHARACTERS_PER_TOKEN * self._length * self._per_token / 3
+                yield _Work("report", model, functools.partial(plan.likelihood, arm, seed), flops)
+
+    def _pretraining(self, model: object, seed: int) -> _Work:
+        config, steps = self._arm.settings.pretrain, self._steps
+        milestones = steps // config.milestone_every if config.milestone_every else 0
+        each_parameter = (config.keep_checkpoints + milestones) * _CHECKPOINT_BYTES
+        each_parameter += _WEIGHT_BYTES * (seed == self._arm.pretrain_seeds[0])
+        return _Work(
+            "pretrain",
+            model,
+            functools.partial(self._plan.pretrain, self._arm, seed),
+            steps * config.batch_size * self._length * self._per_token,
+            each_parameter * parameter_count(self._shape),
+        )
+
+    def _finetunings(self, model: object, pretrain_seed: int) -> Iterator[_Work]:
+        plan, arm = self._plan, self._arm
+        for task in plan.study.config.tasks:
+            if task.name in self._skipped:
+                continue
+            config, data = plan.study.finetune_config(arm, task), plan.tasks.get(task.name)
+            length = min(config.max_length or self._length, self._shape.max_length)
+            tokens = 0.0
+            if data:
+                tokens = self._task_tokens(task.name, length)
+                if not arm.settings.packing:
+                    tokens = max(tokens, length * len(data.splits["train"]))
+            for seed in config.seeds:
+                job = functools.partial(plan.finetune, arm, pretrain_seed, task, seed)
+                yield _Work(
+                    "finetune",
+                    [model, task.name, config.result_settings("seeds", "keep_model"), seed],
+                    job if data else lambda: None,
+                    config.epochs * tokens * self._flops_per_token(length, 0),
+                    config.keep_model * _WEIGHT_BYTES * parameter_count(self._shape),
+                )
+
+    def _finished(self, planned: Callable[[], Job | None]) -> Job | None:
+        job = planned() if self._may_be_cached else None
+        return job if job and job.is_finished else None
+
+    def _flops_per_token(self, length: int, masked_share: float) -> float:
+        shape = dataclasses.replace(self._shape, max_length=length)
+        return training_flops_per_token(shape, masked_share)
+
+    def _packed_size(self) -> tuple[float, float]:
+        """The rows of one epoch and the tokens in each: counted if packed, and else a guess."""
+        if packed := self._finished(lambda: self._plan.pack(self._arm)):
+            from flaxtok.packing.store import TokenStore
+
+            store = TokenStore(packed.folder)
+            tokens = store.mean_per_row("tokens") + store.mean_per_row("special_tokens")
+            return store.rows_per_epoch, tokens
+        tokens = self._length * (1 if self._arm.settings.packing else _FILL_WITHOUT_PACKING)
+        return (
+            self._corpus.size_bytes() if self._corpus else 0
+        ) / _BYTES_PER_TOKEN / tokens, tokens
 
 
-def _missing_inputs(arm: Arm) -> list[str]:
+def _absent_inputs(arm: Arm) -> list[str]:
     from flaxtok.hub.files import ModelFiles
 
     settings = arm.settings
-    missing = missing_sources(settings.corpus) if settings.corpus.files else []
+    absent = missing_sources(settings.corpus)
     for name, find in (
         (settings.tokenizer.source or settings.tokenizer.retrain, Tokenizer.load),
         (arm.existing_model, lambda name: ModelFiles(name).weight_files()),
@@ -85,81 +222,8 @@ def _missing_inputs(arm: Arm) -> list[str]:
             try:
                 find(name)
             except UserError:
-                missing.append(name)
-    return missing
-
-
-def _estimate(plan: Plan, arm: Arm, stages: Sequence[str], absent: list[str]) -> Tree:
-    settings, study, seeds = arm.settings, plan.study, len(arm.pretrain_seeds)
-    shape = _shape(arm, absent)
-    if arm.existing_model not in absent:
-        check_windows(plan, arm, shape.max_length)
-    can_be_cached = not absent and (plan.folder / "artifacts").is_dir()
-    finished = {
-        stage: [job for job in plan.jobs(stage, arm) if job.is_finished] if can_be_cached else []
-        for stage in STAGES[:-1]
-    }
-    counts = {
-        "tokenizer": 1,
-        "pack": int(arm.pretrains),
-        "pretrain": seeds * arm.pretrains,
-        "finetune": seeds * len(study.config.tasks) * len(settings.finetune.seeds),
-    }
-    if len(plan.tasks) == len(study.config.tasks):
-        counts["finetune"] = len(list(plan.cells(arm)))
-    cached = {stage: sum(job.recipe.kind == stage for job in finished[stage]) for stage in counts}
-    left = {stage: counts[stage] - cached[stage] if stage in stages else 0 for stage in counts}
-
-    length = settings.model.max_length
-    tokens_per_row = length * (1 if settings.packing else _FILL_WITHOUT_PACKING)
-    rows = (
-        _rows(plan, arm, tokens_per_row)
-        if not finished["pack"]
-        else (artifacts.read(finished["pack"][0].folder, "pack").summary["train"]["rows"])
-    )
-    per_token = training_flops_per_token(
-        dataclasses.replace(shape, max_length=length), settings.pretrain.masking.rate
-    )
-    steps = settings.pretrain.step_count(rows, per_token * tokens_per_row) * arm.pretrains
-    flops = left["pretrain"] * steps * settings.pretrain.batch_size * length * per_token
-    if left["finetune"]:
-        tokens = sum(
-            study.finetune_config(arm, task, plan.tasks[task.name]).epochs
-            * _tokens(plan.tasks[task.name], length)
-            for _, task, _ in plan.cells(arm)
-        )
-        flops += left["finetune"] / counts["finetune"] * tokens * training_flops_per_token(shape, 0)
-    milestones = steps // (settings.pretrain.milestone_every or steps + 1)
-    checkpoints = left["pretrain"] * (settings.pretrain.keep_checkpoints + milestones)
-    parameters = parameter_count(shape)
-    disk = left["pack"] * rows * length * _STORED_BYTES_PER_TOKEN
-    disk += (
-        checkpoints * _CHECKPOINT_BYTES_PER_PARAMETER + 4 * bool(left["pretrain"])
-    ) * parameters
-    return {
-        "name": arm.name,
-        "stages": {s: {"jobs": counts[s], "cached": cached[s]} for s in counts if s in stages},
-        "parameters": parameters,
-        "steps": steps,
-        "flops": flops,
-        "disk_bytes": round(disk),
-    }
-
-
-def _shape(arm: Arm, absent: list[str]) -> BertShape:
-    """For a model that has not been downloaded, the study's own size stands in."""
-    if arm.existing_model and arm.existing_model not in absent:
-        from flaxtok.hub.load import model_shape
-
-        return model_shape(arm.existing_model)
-    return arm.settings.model.shape(arm.settings.tokenizer.vocab_size)
-
-
-def _rows(plan: Plan, arm: Arm, tokens_per_row: float) -> float:
-    config = arm.settings.corpus
-    if not config.files or missing_sources(config):
-        return 0
-    return plan.corpus(config).size_bytes() / _BYTES_PER_TOKEN / tokens_per_row
+                absent.append(name)
+    return absent
 
 
 def _tokens(data: TaskData, length: int) -> float:

@@ -1,13 +1,16 @@
 """Study files: finding them, following `extends`, and anchoring their relative paths."""
 
+import functools
 import glob
+import operator
 import os
 from pathlib import Path
 from typing import Any
 
-from flaxtok.config import Tree, read_yaml
+from flaxtok.config import Tree, nested, read_yaml
 from flaxtok.errors import UserError, missing_file, unknown_name
-from flaxtok.sources.config import task_config
+from flaxtok.sources.config import TaskConfig, task_config
+from flaxtok.study.grid import axes
 from flaxtok.study.settings import layered
 
 _PACKAGE = Path(__file__).parent.parent
@@ -62,10 +65,22 @@ def anchored(tree: Tree, base: Path) -> Tree:
         tree["tokenizer"] = _anchored_arm(tree["tokenizer"], base)
     if isinstance(arms := tree.get("tokenizers"), dict):
         tree["tokenizers"] = {name: _anchored_arm(arm, base) for name, arm in arms.items()}
+    if isinstance(grid := tree.get("grid"), dict):
+        tree["grid"] = {key: _anchored_axis(key, axis, base) for key, axis in axes(grid).items()}
+    if isinstance(pretrain := tree.get("pretrain"), dict):
+        folder = pretrain.get("checkpoint_dir")
+        if isinstance(folder, str) and "://" not in folder:
+            tree["pretrain"] = pretrain | {"checkpoint_dir": str(base / Path(folder).expanduser())}
     if tree.get("tasks"):
         tasks = [task_config(task, base) for task in _as_list(tree["tasks"])]
-        tree["tasks"] = [task.model_dump(mode="json", exclude_unset=True) for task in tasks]
+        tree["tasks"] = [written(task) for task in tasks]
     return tree
+
+
+def written(task: TaskConfig) -> Tree:
+    """The keys that the user gave the task."""
+    given = task.model_dump(mode="json", exclude_unset=True)
+    return {key: value for key, value in given.items() if value not in ([], {})}
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -73,13 +88,20 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _anchored_file(name: Any, base: Path) -> Any:
-    if not isinstance(name, str) or name.startswith(("hf:", "tfds:")):
+    if not isinstance(name, str) or name.startswith(("hf:", "tfds:")) or "://" in name:
         return name
     name = os.path.expanduser(name)  # noqa: PTH111 (it may be a pattern)
     if (base / name).exists():
         return os.path.normpath(base / name)
     is_catalog_name = not any(sign in name for sign in "./*?")
     return name if is_catalog_name else os.path.normpath(Path(glob.escape(str(base)), name))
+
+
+def _anchored_axis(key: str, values: Any, base: Path) -> Any:
+    if key not in (*_PATH_KEYS, "corpus", "corpus.files") or not isinstance(values, list):
+        return values
+    points = (_anchored_arm(nested(key, value), base) for value in values)
+    return [functools.reduce(operator.getitem, key.split("."), point) for point in points]
 
 
 def _anchored_arm(arm: Any, base: Path) -> Any:
@@ -91,4 +113,5 @@ def _anchored_arm(arm: Any, base: Path) -> Any:
         if isinstance(arm.get(key), str)
     }
     found = {key: os.path.normpath(path) for key, path in paths.items() if path.exists()}
-    return anchored(arm, base) | found
+    sections = {key: arm[key] for key in ("corpus", "pretrain") if key in arm}
+    return arm | anchored(sections, base) | found

@@ -1,6 +1,7 @@
 """What a run has produced so far: the read-only view that results and reports are made from."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -53,3 +54,5 @@ class Outcome:
     """Held-out lines of the corpus, to show segmented."""
     paper: Literal["arabic-tokenizers", "prefix-free"] | None = None
     """The paper whose published figures belong beside this run's."""
+    skipped_tasks: Sequence[str] = ()
+    """Listed in the study, but not on this machine."""

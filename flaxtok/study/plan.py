@@ -3,6 +3,7 @@
 A job exists once its inputs are finished, since its key depends on theirs.
 """
 
+import contextlib
 import dataclasses
 import functools
 import shutil
@@ -12,6 +13,7 @@ from typing import Literal, get_args
 
 from flaxtok import artifacts
 from flaxtok.artifacts import Recipe
+from flaxtok.errors import UserError
 from flaxtok.hub.export import export_model, export_recipe
 from flaxtok.hub.load import model_fingerprint
 from flaxtok.hub.shrink import export_prefix_free
@@ -38,11 +40,26 @@ class Job:
     recipe: Recipe
     folder: Path
     work: Callable[[Path], object]
+    must_hold: str = ""
+    """An entry of the folder that is wanted although it is no part of the key."""
 
     @property
     def is_finished(self) -> bool:
         found = artifacts.peek(self.folder)
-        return found is not None and found.finished and found.recipe.key == self.recipe.key
+        is_whole = found is not None and found.finished and found.recipe.key == self.recipe.key
+        return is_whole and (self.folder / self.must_hold).exists()
+
+
+@contextlib.contextmanager
+def hub_offline() -> Iterator[None]:
+    """Inside, a hub name means what was downloaded earlier."""
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before
 
 
 class Plan:
@@ -52,6 +69,23 @@ class Plan:
         self._tokenizer = functools.cache(Tokenizer.load)
         self._model_fingerprint = functools.cache(model_fingerprint)
         self._tokenizer_jobs: dict[str, Job] = {}
+
+    def find_inputs(self, arm: Arm) -> None:
+        """Fingerprint the corpus, tokenizer and model that the arm starts from."""
+        self.tokenizer(arm)
+        if arm.pretrains:
+            _ = self.corpus(arm.settings.corpus).fingerprint
+        if arm.existing_model:
+            self._model_fingerprint(arm.existing_model)
+
+    def has_inputs(self, arm: Arm) -> bool:
+        """Whether the arm can be planned without a download. Another machine's arm may not."""
+        try:
+            with hub_offline():
+                self.find_inputs(arm)
+        except UserError:
+            return False
+        return True
 
     def jobs(self, stage: Stage, arm: Arm) -> Iterator[Job]:
         """Each job is planned after the one before it has had its turn."""
@@ -77,7 +111,7 @@ class Plan:
         for pretrain_seed in arm.pretrain_seeds:
             for task in self.study.config.tasks:
                 if task.name in self.tasks:
-                    config = self.study.finetune_config(arm, task, self.tasks[task.name])
+                    config = self.study.finetune_config(arm, task)
                     yield from ((pretrain_seed, task, seed) for seed in config.seeds)
 
     def tokenizer(self, arm: Arm) -> Job:
@@ -144,7 +178,7 @@ class Plan:
         if not (model := self.model(arm, pretrain_seed)):
             return None
         (source, fingerprint), data, settings = model, self.tasks[task.name], arm.settings
-        config = self.study.finetune_config(arm, task, data)
+        config = self.study.finetune_config(arm, task)
         # Were one data order shared by all pretraining seeds, their spread would miss its luck.
         own_seed = (pretrain_seed * _FINETUNE_SEEDS_PER_PRETRAINING + seed) % 2**32
 
@@ -154,11 +188,12 @@ class Plan:
             hardware, packing = settings.hardware, settings.packing
             finetune(source, data, config, hardware, out, seed=own_seed, packing=packing)
 
-        return self._job(
+        job = self._job(
             f"{arm.name}: {task.name}, seeds {pretrain_seed} and {seed}",
             finetune_recipe(fingerprint, data, config, own_seed, settings.packing),
             work,
         )
+        return dataclasses.replace(job, must_hold="model" if config.keep_model else "")
 
     def analysis(self, arm: Arm) -> Job | None:
         trained = self.tokenizer(arm)

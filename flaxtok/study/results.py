@@ -1,9 +1,9 @@
-"""results.csv: every score of every fine-tuning, one a row."""
+"""A run's two tables: results.csv has every score, and artifacts.csv says where things are."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from flaxtok import artifacts
@@ -16,13 +16,38 @@ _FORMULA_START = re.compile(r"(^|[;\t])(?=\s*[-=+@])")
 
 def write_results(outcome: Outcome) -> Path:
     """Write the table in the study's order. A cell without scores gets one row without a value."""
+    rows = [
+        (*_place(cell), *score, cell.status)
+        for cell in ordered_cells(outcome)
+        for score in _scores(outcome, cell)
+    ]
+    return _write_csv(outcome.folder / "results.csv", [COLUMNS, *rows])
+
+
+def write_artifact_list(outcome: Outcome) -> Path:
+    """Folders are named by key, so this is how a person finds an arm's tokenizer or its logs."""
+    found: list[tuple[tuple[object, ...], str, Path | None]] = []
+    for arm in outcome.arms:
+        name = _as_text(arm.name)
+        found += [((name, "", "", ""), "tokenizer", arm.tokenizer)]
+        found += [((name, "", "", ""), "pack", arm.packed)]
+        found += [((name, seed, "", ""), "pretrain", path) for seed, path in arm.pretrained.items()]
+    found += [(_place(cell), "finetune", cell.folder) for cell in ordered_cells(outcome)]
+    rows = [
+        (*place, stage, folder.relative_to(outcome.folder).as_posix())
+        for place, stage, folder in found
+        if folder
+    ]
+    return _write_csv(outcome.folder / "artifacts.csv", [(*COLUMNS[:4], "stage", "folder"), *rows])
+
+
+def _place(cell: Cell) -> tuple[object, ...]:
+    return _as_text(cell.arm), cell.pretrain_seed, _as_text(cell.task), cell.finetune_seed
+
+
+def _write_csv(path: Path, rows: Sequence[Sequence[object]]) -> Path:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for cell in ordered_cells(outcome):
-        place = (_as_text(cell.arm), cell.pretrain_seed, _as_text(cell.task), cell.finetune_seed)
-        writer.writerows((*place, *score, cell.status) for score in _scores(outcome, cell))
-    path = outcome.folder / "results.csv"
+    csv.writer(text, lineterminator="\n").writerows(rows)
     artifacts.write_atomically(path, text.getvalue())
     return path
 

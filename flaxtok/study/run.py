@@ -1,20 +1,20 @@
 """Runs a study: every job that is not finished, stage by stage, and then the report."""
 
+import itertools
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
-
 from flaxtok import artifacts
 from flaxtok.errors import DiskFullError, FlaxtokError, PreemptedError, unknown_name
 from flaxtok.progress import say, warn
-from flaxtok.sources.task_data import load_task
 from flaxtok.study.arms import Arm
 from flaxtok.study.checks import check_study
+from flaxtok.study.folder import check_folder, open_folder, run_folder
 from flaxtok.study.plan import STAGES, Job, Plan, Stage
-from flaxtok.study.spec import Study, load_study
-from flaxtok.study.wrap_up import RUN_RECIPE, RunResult, wrap_up
+from flaxtok.study.spec import load_study
+from flaxtok.study.tasks import load_tasks
+from flaxtok.study.wrap_up import RunResult, wrap_up
 
 
 def run_study(
@@ -35,10 +35,11 @@ def run_study(
     if loaded.config.hardware.spans_hosts and last in ("finetune", "report"):
         say("Several hosts only pretrain. Afterwards, run the study on one host for the rest.")
         last = "pretrain"
-    wanted = loaded.config.tasks if last in ("finetune", "report") else ()
-    plan = Plan(loaded, run_folder(loaded, out), {task.name: load_task(task) for task in wanted})
+    folder = run_folder(loaded, out)
+    check_folder(folder)
+    plan = Plan(loaded, folder, load_tasks(loaded.config) if last in ("finetune", "report") else {})
     check_study(plan, arms, last)
-    _open_folder(plan)
+    open_folder(folder, loaded)
     failures: dict[Path, Exception] = {}
     for stage in STAGES[: STAGES.index(last) + 1]:
         _run_stage(plan, stage, arms, failures)
@@ -52,35 +53,16 @@ def last_stage(until: str) -> Stage:
     raise unknown_name("stage", until, STAGES)
 
 
-def run_folder(study: Study, out: str | Path | None) -> Path:
-    return Path(out) if out else Path("runs", study.name)
-
-
-def _open_folder(plan: Plan) -> None:
-    with artifacts.locked(plan.folder):
-        found = artifacts.peek(plan.folder)
-        if found is None:
-            # Artifacts copied from other machines may be there before the first run.
-            artifacts.require_empty(plan.folder, besides=["artifacts"])
-            artifacts.write_manifest(plan.folder, artifacts.Manifest(RUN_RECIPE))
-        elif found.recipe.kind != "run":
-            raise artifacts.mismatch(plan.folder, found.recipe, RUN_RECIPE)
-        resolved = yaml.safe_dump(
-            plan.study.resolved(plan.tasks), sort_keys=False, allow_unicode=True
-        )
-        path = plan.folder / "study.yaml"
-        if not path.exists() or path.read_text(encoding="utf-8") != resolved:
-            artifacts.write_atomically(path, resolved)
-
-
 def _run_stage(plan: Plan, stage: Stage, arms: list[Arm], failures: dict[Path, Exception]) -> None:
     # Hosts that share no disk disagree on what is finished, so they settle it inside the job.
     together = stage == "pretrain" and plan.study.config.hardware.spans_hosts
     cached: set[Path] = set()
     done: set[Path] = set()
     failed: list[str] = []
+    total, places = sum(len(list(plan.cells(arm))) for arm in arms), itertools.count(1)
     for arm in arms:
         for job in plan.jobs(stage, arm):
+            place = f"[{next(places)}/{total}] " if stage == "finetune" else ""
             if job.folder in failures or job.folder in done:
                 continue
             if job.is_finished and not together:
@@ -92,6 +74,8 @@ def _run_stage(plan: Plan, stage: Stage, arms: list[Arm], failures: dict[Path, E
                     warn(failed[-1])
             else:
                 done.add(job.folder)
+                if manifest := artifacts.peek(job.folder):
+                    say(f"{place}{job.label}: {_headline(manifest)}{manifest.seconds:,.0f} s")
     if stage == "tokenizer":
         if failures and not done and not cached:
             raise next(iter(failures.values()))
@@ -113,8 +97,6 @@ def _attempt(job: Job, may_fail: bool) -> Exception | None:
             traceback.print_exc()
             return FlaxtokError(f"unexpected {type(error).__name__}: {error}")
         return error.with_traceback(None)
-    if manifest := artifacts.peek(job.folder):
-        say(f"{job.label}: {_headline(manifest)}{manifest.seconds:,.0f} s")
     return None
 
 

@@ -1,21 +1,25 @@
 """A study, read and validated whole."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import pydantic
 
-from flaxtok.config import Config, OneOrMore, Tree, flattened, parse_override
+from flaxtok.config import Config, OneOrMore, Tree
 from flaxtok.errors import UserError, unknown_name
-from flaxtok.progress import warn
 from flaxtok.sources.config import TaskConfig
-from flaxtok.sources.examples import TaskData
+from flaxtok.sources.task_files import task_files
 from flaxtok.study.arms import Arm, expand_arms
-from flaxtok.study.files import anchored, find_study, read_study_file
+from flaxtok.study.files import find_study, read_study_file, written
+from flaxtok.study.overrides import warn_of_unreached_arms, with_study_overrides
 from flaxtok.study.settings import Settings, layered, overridden
 from flaxtok.tasks.config import FinetuneConfig
+
+MissingTasks = Literal["download", "download-or-skip", "skip"]
+_HOST_KEYS = ("distributed", "coordinator", "processes", "process_id")
 
 
 class AnalysisConfig(Config):
@@ -26,14 +30,32 @@ class AnalysisConfig(Config):
     morphology: OneOrMore[str] = ()
 
 
-class StudyConfig(Settings):
-    """A study file's keys, but for `extends`, which is gone once the file has been read."""
+class SharedTaskConfig(Config):
+    """The `task` section: what holds for every task that does not say otherwise."""
 
-    tokenizers: dict[str, Tree | None] = {}
-    grid: dict[str, list[Any]] = {}
+    protocol: Literal["standard", "paper"] = "standard"
+    max_train: pydantic.PositiveInt | None = None
+    max_eval: pydantic.PositiveInt | None = None
+
+
+class StudyConfig(Settings):
+    """A study file's keys. `extends` is gone once the file has been read."""
+
+    extends: str | None = None
+    tokenizers: dict[str, Tree] = {}
+    grid: dict[str, OneOrMore[Any]] = {}
+    task: SharedTaskConfig = SharedTaskConfig()
     tasks: tuple[TaskConfig, ...] = ()
+    missing_tasks: MissingTasks = "download"
     analysis: AnalysisConfig = AnalysisConfig()
     paper: Literal["arabic-tokenizers", "prefix-free"] | None = None
+
+    @pydantic.field_validator("tokenizers", mode="before")
+    @classmethod
+    def _arms_have_names_and_keys(cls, entries: Any) -> Tree:
+        if isinstance(entries, dict) and all(isinstance(e, dict | None) for e in entries.values()):
+            return {name: entry or {} for name, entry in entries.items()}
+        raise ValueError("give each arm a name and keys, as in `bbpe: {algorithm: byte-bpe}`.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,62 +65,68 @@ class Study:
     arms: list[Arm]
 
     def select(self, names: Sequence[str]) -> list[Arm]:
-        """The arms with these names, or all of them."""
+        """The arms with these names, or all of them. An entry's name stands for all of its grid."""
         known = [arm.name for arm in self.arms]
         for name in names:
-            if name not in known:
-                raise unknown_name("arm", name, known)
-        return [arm for arm in self.arms if not names or arm.name in names]
+            if name not in known and name not in self.config.tokenizers:
+                raise unknown_name("arm", name, [*known, *self.config.tokenizers])
+        return [arm for arm in self.arms if not names or {arm.name, arm.entry} & set(names)]
 
-    def finetune_config(self, arm: Arm | None, task: TaskConfig, data: TaskData) -> FinetuneConfig:
+    def finetune_config(self, arm: Arm | None, task: TaskConfig) -> FinetuneConfig:
         """The more specific wins: the catalog, then the study, the task's entry, and the arm."""
         study = self.config.finetune.model_dump(exclude_unset=True)
         own = arm.own.get("finetune", {}) if arm else {}
-        tree = {"keep_model": False} | data.finetune | study | task.finetune | own
-        return FinetuneConfig.parse(tree, f"task {task.name}: finetune")
+        tree = {"keep_model": False} | self._catalog_finetune[task.name] | study
+        return FinetuneConfig.parse(tree | task.finetune | own, f"task {task.name}: finetune")
 
-    def resolved(self, tasks: dict[str, TaskData]) -> Tree:
+    def resolved(self) -> Tree:
         """A study file that gives the same run, with every default, path and grid point spelled."""
-        tree = self.config.tree(exclude=["grid"])
-        tree["finetune"]["keep_model"] = self.config.finetune.model_dump(exclude_unset=True).get(
-            "keep_model", False
-        )
+        tree = self.config.tree(exclude=["extends", "grid", "task"])
+        # Each host is told these for itself, and another run may have other hosts.
+        tree["hardware"] = self.config.hardware.tree(exclude=_HOST_KEYS)
+        shared = tree["finetune"]
+        if "keep_model" not in self.config.finetune.model_fields_set:
+            shared["keep_model"] = False
         tree["tokenizers"] = {arm.name: arm.own for arm in self.arms}
-        tree["tasks"] = [
-            task.model_dump(mode="json", exclude_unset=True) for task in self.config.tasks
-        ]
-        for entry, task in zip(tree["tasks"], self.config.tasks, strict=True):
-            if task.name in tasks:
-                used = self.finetune_config(None, task, tasks[task.name]).tree()
-                entry["finetune"] = {k: v for k, v in used.items() if v != tree["finetune"][k]}
+        tree["tasks"] = []
+        for task in self.config.tasks:
+            used = self.finetune_config(None, task).tree()
+            own = {key: used[key] for key in used if used[key] != shared[key]}
+            tree["tasks"].append(written(task.model_copy(update={"finetune": own})))
         return tree
+
+    @functools.cached_property
+    def _catalog_finetune(self) -> dict[str, Tree]:
+        return {task.name: task_files(task).finetune for task in self.config.tasks}
 
 
 def load_study(name: str | Path, overrides: Sequence[str] = ()) -> Study:
     """`name` is a file or a shipped config. Paths in `overrides` start at the working folder."""
     path = find_study(str(name))
-    tree = anchored(overridden(read_study_file(path), overrides), Path.cwd())
-    set_keys = [parse_override(override)[0] for override in overrides]
-    for task in tree.get("tasks") or []:
-        own = task.get("finetune", {})
-        task["finetune"] = {key: own[key] for key in own if f"finetune.{key}" not in set_keys}
+    tree = with_study_overrides(read_study_file(path), overrides)
     config = StudyConfig.parse(tree, name)
+    tasks = tuple(_with_shared_keys(task, config.task, name) for task in config.tasks)
+    config = config.model_copy(update={"tasks": tasks})
     shared = {key: value for key, value in tree.items() if key in Settings.model_fields}
-    arms = expand_arms(shared, config.tokenizers, config.grid, str(name))
+    study = Study(path.stem, config, expand_arms(shared, config.tokenizers, config.grid, str(name)))
 
-    names = [task.name for task in config.tasks]
-    for task in config.tasks:
+    names = [task.name for task in tasks]
+    for task in tasks:
         if names.count(task.name) > 1:
             raise UserError(f"{name}: two tasks are named '{task.name}'. Name each once.")
         FinetuneConfig.parse(task.finetune, f"{name}: task {task.name}: finetune")
-    for arm in arms:
+    for arm in study.arms:
         if not arm.settings.corpus.files and arm.pretrains:
             raise UserError(f"{name}: corpus.files is missing. List the text to train on.")
-    for key in set_keys:
-        own_key = key.removeprefix("tokenizer.")
-        if keeping := [arm.name for arm in arms if own_key in flattened(arm.own)]:
-            warn(f"--set {key} does not reach arms that set it themselves: {', '.join(keeping)}.")
-    return Study(path.stem, config, arms)
+    warn_of_unreached_arms(overrides, study.arms)
+    return study
+
+
+def _with_shared_keys(task: TaskConfig, shared: SharedTaskConfig, origin: str | Path) -> TaskConfig:
+    defaults = shared.model_dump(exclude_defaults=True)
+    if not task.is_from_catalog:
+        defaults.pop("protocol", None)
+    return TaskConfig.parse(defaults | written(task), f"{origin}: task {task.name}")
 
 
 def stage_settings(config: Path | None, flags: Tree, overrides: Sequence[str]) -> Settings:

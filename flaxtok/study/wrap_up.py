@@ -1,4 +1,4 @@
-"""The end of a run: results.csv, the report and the model cards."""
+"""The end of a run: its tables, the report and the model cards."""
 
 import dataclasses
 import statistics
@@ -8,13 +8,14 @@ from pathlib import Path
 from flaxtok import __version__, artifacts
 from flaxtok.config import Tree
 from flaxtok.study.analyses import held_out_text
+from flaxtok.study.arms import Arm
 from flaxtok.study.collect import collect
+from flaxtok.study.folder import OUTPUTS, RUN_RECIPE, clear_outputs
 from flaxtok.study.outcome import Outcome
 from flaxtok.study.plan import Plan, Stage
-from flaxtok.study.results import write_results
+from flaxtok.study.results import write_artifact_list, write_results
 
-RUN_RECIPE = artifacts.Recipe("run", 1, {}, {})
-_OUTPUTS = ("results.csv", "report.html", "report.md")
+_SAMPLE_CHARACTERS = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,23 +31,25 @@ class RunResult:
 
 
 def wrap_up(plan: Plan, last: Stage, failures: Mapping[Path, Exception]) -> RunResult:
-    errors = list(failures.values())
-    if last not in ("finetune", "report"):
+    errors, has_tasks = list(failures.values()), last in ("finetune", "report")
+    if not has_tasks and (plan.folder / "results.csv").exists():
         return RunResult(plan.folder, errors)
     with artifacts.locked(plan.folder):
         outcome = collect(plan, failures)
         shown = _shown(plan, outcome)
         found = artifacts.peek(plan.folder)
-        outputs = [plan.folder / name for name in _OUTPUTS]
+        outputs = [plan.folder / name for name in OUTPUTS]
         if found and found.summary.get("shown") == shown and all(map(Path.exists, outputs)):
             return RunResult(plan.folder, errors, **found.summary["report"])
-        artifacts.write_manifest(plan.folder, artifacts.Manifest(RUN_RECIPE))
-        write_results(outcome)
-        if last == "finetune":
+        clear_outputs(plan.folder)
+        write_artifact_list(outcome)
+        if has_tasks:
+            write_results(outcome)
+        if last != "report":
             return RunResult(plan.folder, errors)
         from flaxtok.study.report.write import write_report
 
-        sentences = held_out_text(plan.held_out_corpus, plan.study.config.analysis.characters)
+        sentences = held_out_text(plan.held_out_corpus, _SAMPLE_CHARACTERS)
         report = dataclasses.asdict(write_report(dataclasses.replace(outcome, sentences=sentences)))
         _extend_cards(plan, outcome)
         summary = {"shown": shown, "report": report}
@@ -54,34 +57,30 @@ def wrap_up(plan: Plan, last: Stage, failures: Mapping[Path, Exception]) -> RunR
     return RunResult(plan.folder, errors, **report)
 
 
+def _exports(plan: Plan) -> list[tuple[Arm, Path]]:
+    jobs = [(arm, plan.export(arm)) for arm in plan.study.arms if plan.has_inputs(arm)]
+    return [(arm, job.folder) for arm, job in jobs if job and job.is_finished]
+
+
 def _shown(plan: Plan, outcome: Outcome) -> str:
     """Stands for all that the outputs show, so that they are rewritten only when it changes."""
-    tasks = [(data.name, data.fingerprint, data.group) for data in outcome.tasks.values()]
-    exports = [job and job.is_finished for job in map(plan.export, plan.study.arms)]
-    return artifacts.digest(
-        [
-            __version__,
-            repr([outcome.name, outcome.paper, outcome.arms, outcome.cells]),
-            tasks,
-            exports,
-        ]
-    )
+    tasks = [(d.name, d.fingerprint, d.group, d.notes) for d in outcome.tasks.values()]
+    rest = repr(dataclasses.replace(outcome, tasks={}))
+    return artifacts.digest([__version__, rest, tasks, [arm.name for arm, _ in _exports(plan)]])
 
 
 def _extend_cards(plan: Plan, outcome: Outcome) -> None:
     """Only the study knows a model's corpus and its scores."""
     from flaxtok.hub.card import extend_card
 
-    for arm in plan.study.arms:
-        if not (job := plan.export(arm)) or not job.is_finished:
-            continue
+    for arm, folder in _exports(plan):
         sections: dict[str, Tree] = {}
         if arm.pretrains:
             files = plan.corpus(arm.settings.corpus).files
             sections["Data"] = {"corpus": [Path(file.name).name for file in files]}
         if scores := _test_scores(outcome, arm.name, arm.pretrain_seeds[0]):
             sections["Scores"] = scores
-        extend_card(job.folder, sections)
+        extend_card(folder, sections)
 
 
 def _test_scores(outcome: Outcome, arm: str, pretrain_seed: int) -> Tree:

@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from tokenizers import Encoding
 
@@ -38,6 +40,14 @@ class FlatTokens:
 
 def in_groups(texts: Sequence[str], size: int) -> Iterator[list[str]]:
     return (list(texts[start : start + size]) for start in range(0, len(texts), size))
+
+
+def split_at_each_space(lines: Sequence[str]) -> pa.ListArray:
+    """Built from buffers, since `pa.array` and `to_numpy` spend a second importing pandas."""
+    encoded = list(map(str.encode, lines))
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    return pc.split_pattern(pa.LargeStringArray.from_buffers(len(encoded), *buffers), " ")
 
 
 def joined(parts: Iterable[FlatTokens]) -> FlatTokens:

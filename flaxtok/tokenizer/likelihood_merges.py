@@ -5,11 +5,13 @@ f(x) = x ln x. A merge's gain is the exact change in that sum.
 """
 
 import array
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flaxtok.progress import progress_bar
 from flaxtok.tokenizer.frequency_merges import Merged
 from flaxtok.tokenizer.word_counts import WordCounts, as_arrays
 
@@ -18,7 +20,9 @@ TIE = 1e-6
 
 Ints = NDArray[np.int64]
 _NONE = -1
-_BLOCK = 64
+# These two set only the speed: how far a symbol's floor lies below its count, and the bar's steps.
+_FLOOR_SHARE = 0.9
+_BAR_SHARE = 0.95
 
 
 def merge_by_likelihood(
@@ -29,15 +33,14 @@ def merge_by_likelihood(
     vocabulary = {entry: symbol for symbol, entry in enumerate(entries)}
     pairs = _Pairs(*_spelled(counts, vocabulary, prefix), len(entries))
     merges = []
-    while len(vocabulary) < size:
-        pair, gain = pairs.best()
-        if gain <= min_gain + TIE:
-            break
-        left, right = entries[pairs.left[pair]], entries[pairs.right[pair]]
-        merges.append((left, right))
-        entries.append(left + right.removeprefix(prefix))
-        vocabulary.setdefault(entries[-1], len(vocabulary))
-        pairs.merge(pair)
+    with progress_bar("Merging", size, len(vocabulary)) as bar:
+        while len(vocabulary) < size and (pair := pairs.best(min_gain)) is not None:
+            left, right = entries[pairs.left[pair]], entries[pairs.right[pair]]
+            merges.append((left, right))
+            entries.append(left + right.removeprefix(prefix))
+            vocabulary.setdefault(entries[-1], len(vocabulary))
+            pairs.merge(pair)
+            bar.advance()
     return Merged(vocabulary, merges)
 
 
@@ -63,9 +66,10 @@ def _x_ln_x(x: Ints | int) -> NDArray[np.float64]:
 class _Pairs:
     """The distinct words as a linked list of symbols, and every pair of neighbours in it.
 
-    Every merge changes every gain, through n. But a smaller n only lowers a gain, so an old gain
-    stays an upper bound unless the pair shares a symbol with the merge. One bound is kept for each
-    block of pairs, and only blocks whose bound could win are worked out again.
+    Every merge changes every gain, so gains are worked out only for a shortlist: the pairs that
+    might reach a bar, which is lowered whenever none does. A pair's gain falls with n and rises as
+    its symbols get rarer. Its gain with both symbols at a floor below their counts is thus a bound,
+    which holds until its own count changes or a symbol sinks through its floor.
     """
 
     def __init__(self, symbols: Ints, weights: Ints, symbol_count: int):
@@ -79,21 +83,31 @@ class _Pairs:
         self._tokens = int(weights.sum())
         self._pairs_with = [array.array("q") for _ in range(symbol_count)]
         # Joining two symbols makes at most two pairs. Zeros that stay untouched take no memory.
-        most = 3 * places + _BLOCK
+        most = 3 * places + 1
         self.left, self.right = np.zeros(most, np.int32), np.zeros(most, np.int32)
         self._counts = np.zeros(most, np.int64)
         # A pair arises all at once, with its newer symbol, so its places are one slice.
         self._places, self._place_starts = np.zeros(most, np.int32), np.zeros(most, np.int64)
-        self._bounds = np.zeros(most // _BLOCK)
+        self._floors = np.zeros(len(self._totals), np.int64)
+        self._floors[:symbol_count] = _FLOOR_SHARE * self._totals[:symbol_count]
+        self._is_listed = np.zeros(most, np.bool_)
+        self._shortlist = np.empty(0, np.int64)
+        self._bar = 2.0 * self._tokens
         self._pair_count = 0
-        self._raise_bounds(self._add_pairs(np.arange(places - 1)))
+        self._add_pairs(np.arange(places - 1))
+        self._lower_bar()
 
-    def best(self) -> tuple[int, float]:
-        bounds = self._bounds[: self._pair_count // _BLOCK + 1]
-        _, gains = self._recomputed(bounds.argmax(keepdims=True))
-        pairs, gains = self._recomputed(np.flatnonzero(bounds >= gains.max() - TIE))
-        tied = pairs[gains >= gains.max() - TIE]
-        return int(tied[np.lexsort((self.right[tied], self.left[tied]))[0]]), float(gains.max())
+    def best(self, min_gain: float) -> int | None:
+        while True:
+            gains = self._gains(self._shortlist, self._totals)
+            top = gains.max(initial=0)
+            if top - TIE >= self._bar or self._bar <= min_gain:
+                break
+            self._lower_bar()
+        if top <= min_gain + TIE:
+            return None
+        tied = self._shortlist[gains >= top - TIE]
+        return int(tied[np.lexsort((self.right[tied], self.left[tied]))[0]])
 
     def merge(self, pair: int) -> None:
         left, right, count = self.left[pair], self.right[pair], int(self._counts[pair])
@@ -116,8 +130,13 @@ class _Pairs:
         self._totals[merged] = count
         self._tokens -= count
         new = self._add_pairs(_distinct(self._previous[firsts], firsts))
-        related = [np.array(self._pairs_with[symbol], np.int64) for symbol in (left, right)]
-        self._raise_bounds(np.concatenate([new, *related]))
+        self._floors[merged] = _FLOOR_SHARE * count
+        changed = [new, broken_pairs]
+        for symbol in (left, right):
+            if self._totals[symbol] < self._floors[symbol]:
+                self._floors[symbol] = _FLOOR_SHARE * self._totals[symbol]
+                changed.append(np.array(self._pairs_with[symbol], np.int64))
+        self._consider(np.concatenate(changed))
 
     def _add_pairs(self, places: Ints) -> Ints:
         """Record the pairs that start at `places`, none of which has been seen before."""
@@ -159,11 +178,13 @@ class _Pairs:
         for pair in set(pairs[self.left[pairs] == self.right[pairs]].tolist()):
             self._counts[pair] = self._weights[self._joinable_places(pair)].sum()
 
-    def _gains(self, pairs: Ints) -> NDArray[np.float64]:
-        """Zero for a pair that no longer occurs."""
+    def _gains(self, pairs: Ints, totals: Ints) -> NDArray[np.float64]:
+        """With `totals` as the symbols' counts. Zero for a pair that no longer occurs."""
         counts, lefts, rights = self._counts[pairs], self.left[pairs], self.right[pairs]
-        left_totals = self._totals[lefts]
-        right_totals = self._totals[rights] - counts * (lefts == rights)
+        taken_twice = counts * (lefts == rights)
+        # A floor may lie below what the pair itself accounts for.
+        left_totals = np.maximum(totals[lefts], counts + taken_twice)
+        right_totals = np.maximum(totals[rights] - taken_twice, counts)
         return (
             _x_ln_x(counts)
             + (_x_ln_x(left_totals - counts) - _x_ln_x(left_totals))
@@ -171,15 +192,23 @@ class _Pairs:
             - (_x_ln_x(self._tokens - counts) - _x_ln_x(self._tokens))
         )
 
-    def _raise_bounds(self, pairs: Ints) -> None:
-        pairs = pairs[self._counts[pairs] > 0]
-        np.maximum.at(self._bounds, pairs // _BLOCK, self._gains(pairs))
+    def _lower_bar(self) -> None:
+        self._bar = _BAR_SHARE * self._bar - 0.1
+        self._is_listed[self._shortlist] = False
+        self._shortlist = self._shortlist[:0]
+        self._consider(np.flatnonzero(self._counts[: self._pair_count] >= self._least_count()))
 
-    def _recomputed(self, blocks: Ints) -> tuple[Ints, NDArray[np.float64]]:
-        pairs = blocks[:, None] * _BLOCK + np.arange(_BLOCK)
-        gains = self._gains(pairs)
-        self._bounds[blocks] = gains.max(axis=1)
-        return pairs, gains
+    def _least_count(self) -> int:
+        """Below this a pair cannot reach the bar, since an occurrence gains at most ln n + 1."""
+        return max(1, int(self._bar / (math.log(max(self._tokens, 1)) + 1)))
+
+    def _consider(self, pairs: Ints) -> None:
+        """Shortlist those of `pairs` whose bound reaches the bar."""
+        pairs = pairs[(self._counts[pairs] >= self._least_count()) & ~self._is_listed[pairs]]
+        pairs = pairs[self._gains(pairs, self._floors) >= self._bar]
+        if len(pairs):
+            self._is_listed[pairs] = True
+            self._shortlist = np.concatenate([self._shortlist, _distinct(pairs)])
 
 
 def _distinct(*arrays: Ints) -> Ints:

@@ -1,12 +1,9 @@
 """The tokenizer stage: one arm's settings in, a folder that `AutoTokenizer` loads out."""
 
-import collections
 import itertools
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from flaxtok import artifacts
 from flaxtok.artifacts import Manifest, Recipe
@@ -16,10 +13,12 @@ from flaxtok.progress import warn
 from flaxtok.sources.corpus import Corpus
 from flaxtok.tokenizer.algorithms import NoTextError, train_on_lines
 from flaxtok.tokenizer.config import Step, TokenizerConfig
+from flaxtok.tokenizer.entries import entries
 from flaxtok.tokenizer.normalization import in_order
 from flaxtok.tokenizer.prefix_free import without_prefix
 from flaxtok.tokenizer.retraining import retrain_on_lines
 from flaxtok.tokenizer.tokenizer import Tokenizer
+from flaxtok.tokenizer.unknowns import alphabet_of, unknown_causes
 
 _ALGORITHM_VERSION = 1
 _CHECKED_CHARACTERS = 500_000
@@ -95,24 +94,19 @@ def _checked_on(corpus: Corpus, tokenizer: Tokenizer) -> Tree:
     held_out = corpus.held_out_lines(_CHECKED_CHARACTERS)
     by_file = held_out or corpus.lines_by_file(_CHECKED_CHARACTERS)
     lines = list(itertools.chain.from_iterable(by_file.values()))
-    tokens, unknown = 0, 0
-    suspects: collections.Counter[str] = collections.Counter()
-    for line, encoded in zip(lines, tokenizer.encode(lines), strict=True):
-        tokens += len(encoded.ids)
-        for start, end in encoded.spans[encoded.ids == tokenizer.unk_id].tolist():
-            unknown += 1
-            suspects.update(tokenizer.normalize(line[start:end]))
-    causes = [
-        {"character": character, "count": count}
-        for character, count in suspects.most_common()
-        if np.any(tokenizer.encode([character])[0].ids == tokenizer.unk_id)
-    ]
+    ids = tokenizer.encode_flat(lines).ids
+    causes = unknown_causes(tokenizer, lines, alphabet_of(entries(tokenizer)))
+    del causes[""]
     words = sum(len(line.split()) for line in lines)
     return {
         "checked_on": "held-out text" if held_out else "training text",
-        "tokens_per_word": tokens / words if words else None,
-        "unknown_rate": unknown / tokens if tokens else None,
-        "unknown_characters": causes[:_CAUSES_LISTED],
+        "checked_words": words,
+        "tokens_per_word": len(ids) / words if words else None,
+        "unknown_rate": float((ids == tokenizer.unk_id).mean()) if len(ids) else None,
+        "unknown_characters": [
+            {"character": character, "count": count}
+            for character, count in causes.most_common(_CAUSES_LISTED)
+        ],
     }
 
 
@@ -121,7 +115,7 @@ def _warnings(config: TokenizerConfig, tokenizer: Tokenizer, summary: Tree) -> l
     size = tokenizer.vocab_size
     if not config.source and config.algorithm != "char" and size < config.vocab_size:
         cause = "the text has no more to offer. Add text or lower vocab_size"
-        if config.algorithm == "wordpiece-likelihood":
+        if config.min_gain:
             cause = f"no further merge gains more than min_gain ({config.min_gain:g} nats)"
         messages.append(f"vocab_size is {config.vocab_size:,}, but only {size:,} entries were "
                         f"learned: {cause}.")  # fmt: skip

@@ -4,11 +4,17 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import tokenizers
 
-from flaxtok.tokenizer.encoded import FlatTokens, flatten, in_groups, joined, ranges, raw_spans
+from flaxtok.tokenizer.encoded import (
+    FlatTokens,
+    flatten,
+    in_groups,
+    joined,
+    ranges,
+    raw_spans,
+    split_at_each_space,
+)
 
 # About 200 MB when full. Frequent words are back soon after it is emptied.
 _MOST_WORDS = 1_000_000
@@ -33,24 +39,24 @@ class WordCache:
         self._bounds = np.zeros(1, np.int64)
 
     def encode(self, lines: Sequence[str]) -> FlatTokens:
-        words_by_line = pc.split_pattern(pa.array(lines, pa.large_string()), " ")
+        words_by_line = split_at_each_space(lines)
         words = words_by_line.flatten().dictionary_encode()
-        distinct = self._slots_of(words.dictionary.to_numpy(zero_copy_only=False))
+        distinct = self._slots_of(words.dictionary.to_pylist())
         firsts = self._bounds[distinct]
         counts = self._bounds[distinct + 1] - firsts
-        indices = words.indices.to_numpy()
+        indices = np.from_dlpack(words.indices)
         lengths = counts[indices]
         tokens = ranges(firsts[indices], lengths)
         tokens_before = np.concatenate([[0], np.cumsum(lengths)])
-        line_lengths = np.diff(tokens_before[words_by_line.offsets.to_numpy()])
+        line_lengths = np.diff(tokens_before[np.from_dlpack(words_by_line.offsets)])
         return FlatTokens(self._ids[tokens], self._word_starts[tokens], line_lengths)
 
-    def _slots_of(self, words: np.ndarray) -> np.ndarray:
+    def _slots_of(self, words: list[str]) -> np.ndarray:
         if len(self._slots) > _MOST_WORDS or self._characters > _MOST_CHARACTERS:
             self._empty()
         slots = np.fromiter(map(self._slots.get, words, itertools.repeat(-1)), np.int64, len(words))
         is_new = slots < 0
-        new_words = words[is_new].tolist()
+        new_words = list(itertools.compress(words, is_new.tolist()))
         if new_words:
             new = joined(map(self._encode_words, in_groups(new_words, _WORDS_PER_CALL)))
             new_slots = range(len(self._slots), len(self._slots) + len(new_words))

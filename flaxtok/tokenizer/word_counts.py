@@ -7,13 +7,11 @@ from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import tokenizers
 from numpy.typing import NDArray
 
 from flaxtok.progress import progress_bar
-from flaxtok.tokenizer.encoded import in_groups
+from flaxtok.tokenizer.encoded import in_groups, split_at_each_space
 from flaxtok.tokenizer.pipeline import as_pipeline, splits_at_spaces
 
 WordCounts = dict[str, int]
@@ -45,8 +43,7 @@ def _distinct_by_count(lines: Sequence[str]) -> Iterator[tuple[str, int]]:
     """Each space-separated string once, joined with others that occur equally often."""
     counts: dict[str, int] = collections.defaultdict(int)
     for some_lines in in_groups(lines, _LINES_PER_CHUNK):
-        chunk = pa.array(some_lines, pa.large_string())
-        words, numbers = pc.split_pattern(chunk, " ").flatten().value_counts().flatten()
+        words, numbers = split_at_each_space(some_lines).flatten().value_counts().flatten()
         for word, number in zip(words.to_pylist(), numbers.to_pylist(), strict=True):
             counts[word] += number
     for count, group in itertools.groupby(sorted(counts.items(), key=itemgetter(1)), itemgetter(1)):

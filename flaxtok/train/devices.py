@@ -11,11 +11,12 @@ import jax
 from flaxtok.errors import FlaxtokError, UserError
 from flaxtok.model.attention import check_route
 from flaxtok.model.execution import Execution
+from flaxtok.model.products import CPU_BFLOAT16_SINCE
 from flaxtok.progress import say
 from flaxtok.train import hosts
 from flaxtok.train.config import HardwareConfig, Precision
+from flaxtok.train.host_memory import reuse_freed_memory
 
-_FAST_CPU_BFLOAT16_SINCE = (0, 12)
 # Dense bfloat16 TFLOP/s of one JAX device, from the makers' data sheets. First match wins.
 _PEAK_TFLOPS = {
     "H100 PCIe": 756,
@@ -41,6 +42,7 @@ _ASSUMED_CORE_FLOPS = 5e10
 @functools.cache
 def start(hardware: HardwareConfig) -> None:
     """Call before any other use of JAX. Says which devices were found."""
+    reuse_freed_memory()
     if hardware.spans_hosts and not jax.distributed.is_initialized():
         hosts.join(hardware)
     try:
@@ -62,6 +64,7 @@ def start(hardware: HardwareConfig) -> None:
             f"hardware.fsdp is {hardware.fsdp}, which does not divide the number of devices, "
             f"{jax.device_count()}."
         )
+    hosts.silence_cpu_collectives()
     _keep_compiled_steps()
     say(f"Devices: {describe_devices()}")
 
@@ -119,7 +122,7 @@ def _bfloat16_is_faster() -> bool:
     if device.platform == "cpu":
         processor = Path("/proc/cpuinfo")
         has_bfloat16 = processor.exists() and "avx512_bf16" in processor.read_text()
-        return has_bfloat16 and jax.__version_info__ >= _FAST_CPU_BFLOAT16_SINCE
+        return has_bfloat16 and jax.__version_info__ >= CPU_BFLOAT16_SINCE
     return True
 
 

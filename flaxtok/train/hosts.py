@@ -1,7 +1,9 @@
 """Several processes that train one model: joining them, and keeping them in step."""
 
 import contextlib
+import os
 import re
+import sys
 from collections.abc import Iterator
 
 import jax
@@ -36,6 +38,14 @@ def join(hardware: HardwareConfig) -> None:
             "hardware.distributed is set, but JAX found no TPU pod or Slurm job. "
             "Set hardware.coordinator, hardware.processes and hardware.process_id."
         ) from None
+
+
+def silence_cpu_collectives() -> None:
+    """Gloo reports each connection on standard output, which --json promises to keep clean."""
+    if jax.process_count() > 1 and jax.default_backend() == "cpu" and sys.stdout is sys.__stdout__:
+        sys.stdout.flush()
+        sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def is_first() -> bool:

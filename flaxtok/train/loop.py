@@ -61,6 +61,7 @@ def train(
 
         if trainer.steps == 0 and checkpoints:
             _save(checkpoints, trainer, totals)
+        bar.advance(0, "compiling")
         stops = False
         while trainer.step_count < trainer.steps and not stops:
             meter.take_step(batches)

@@ -45,7 +45,7 @@ class Meter:
         self._trainer, self._totals = trainer, totals
         self._running: collections.deque[dict[str, jax.Array]] = collections.deque()
         self._has_compiled = False
-        self.note = "compiling"
+        self.note = ""
         self.restart_clock()
 
     def restart_clock(self) -> None:

@@ -52,11 +52,15 @@ class Trainer:
 
     def step(self, batch: dict[str, jax.Array]) -> dict[str, jax.Array]:
         """Start one update on a placed batch; reading the metrics waits for it."""
-        scalars = np.float32(self.learning_rate), np.uint32(self._seed)
         with jax.set_mesh(self.plan.mesh):
-            self.state, metrics = train_step(self.plan, self.state, batch, *scalars)
+            self.state, metrics = train_step(self.plan, self.state, batch, *self._scalars())
         self.step_count += 1
         return metrics
+
+    def trace(self, batch: dict[str, jax.Array]) -> jax.stages.Traced:
+        """The step as a program, to lower or compile without running it."""
+        with jax.set_mesh(self.plan.mesh):
+            return train_step.trace(self.plan, self.state, batch, *self._scalars())
 
     def predictor(self) -> Predictor:
         """On the current weights, and usable until the next step, which reuses their memory."""
@@ -66,3 +70,6 @@ class Trainer:
 
     def weights(self) -> Weights:
         return {path: np.array(array) for path, array in self.state.weights.items()}
+
+    def _scalars(self) -> tuple[np.float32, np.uint32]:
+        return np.float32(self.learning_rate), np.uint32(self._seed)

@@ -1,41 +1,12 @@
-import functools
-from pathlib import Path
-
 import pytest
 import tokenizers
 
-import flaxtok
-from flaxtok.sources.corpus import Corpus, CorpusConfig
 from flaxtok.tokenizer.boundaries import SPECIAL_TOKENS
-from flaxtok.tokenizer.config import DEFAULT_NORMALIZE, TokenizerConfig
 from flaxtok.tokenizer.pipeline import as_pipeline
 from flaxtok.tokenizer.tokenizer import Tokenizer
-from flaxtok.tokenizer.training import train_tokenizer
+from tests.tokenizer.fixtures import random_model, sample, sample_lines, trained
 
-
-@pytest.fixture(scope="session")
-def sample():
-    return Path(flaxtok.__file__).parent / "sample"
-
-
-@pytest.fixture(scope="session")
-def sample_lines(sample):
-    return (sample / "corpus.txt").read_text(encoding="utf-8").splitlines()
-
-
-@pytest.fixture(scope="session")
-def trained(sample, tmp_path_factory):
-    """The folder of a tokenizer trained on the sample."""
-
-    @functools.cache
-    def train(algorithm, normalize=DEFAULT_NORMALIZE, vocab_size=500, **settings):
-        out = tmp_path_factory.mktemp("tokenizer") / algorithm
-        corpus = Corpus(CorpusConfig(files=(str(sample / "corpus.txt"),), held_out=0))
-        config = TokenizerConfig(algorithm=algorithm, vocab_size=vocab_size, **settings)
-        train_tokenizer(corpus, config, normalize, out)
-        return out
-
-    return train
+__all__ = ["random_model", "sample", "sample_lines", "trained"]
 
 
 @pytest.fixture(scope="session")
@@ -48,24 +19,5 @@ def wordpiece():
         backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(ids, unk_token="[UNK]"))
         backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
         return Tokenizer(as_pipeline(backend), SPECIAL_TOKENS)
-
-    return build
-
-
-@pytest.fixture(scope="session")
-def random_model():
-    def build(tokenizer, max_length=32, head="masked_lm"):
-        from flaxtok.hub.model import Model
-        from flaxtok.model.config import BertShape, Head
-        from flaxtok.model.initial import initial_weights
-
-        shape = BertShape(tokenizer.vocab_size, 1, 16, 2, 32, max_length)
-        head = Head(head, () if head == "masked_lm" else ("a", "b"))
-        # Large weights, so that every masked neighbour moves the prediction.
-        weights = {
-            path: array * 25 if array.ndim == 2 else array
-            for path, array in initial_weights(shape, head, 0).items()
-        }
-        return Model(shape, head, weights, tokenizer)
 
     return build

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from flaxtok.analysis.entries import entries
 from flaxtok.analysis.probe import prefix_probe
 from flaxtok.errors import UserError
+from flaxtok.tokenizer.entries import entries
 from flaxtok.tokenizer.tokenizer import Tokenizer
 
 

@@ -14,6 +14,7 @@ from flaxtok.tokenizer.tokenizer import Tokenizer
         ("tatweel", "شيء", "شــيء"),
         ("tatweel", "دار", "دار"),
         ("hamza", "أإآؤ", "اااؤ"),
+        ("hamza_seat", "مسؤول رئيس أ", "مسوول رييس أ"),
         ("ya", "يمشي،", "يمشى،"),
         ("ya", "على", "علي"),
         ("ta_marbuta", "مدرسة", "مدرسه"),

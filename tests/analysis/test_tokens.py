@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from flaxtok.analysis.entries import entries
 from flaxtok.analysis.tokens import renyi_efficiency, token_statistics, vocabulary_overlap
+from flaxtok.tokenizer.entries import entries
 from flaxtok.tokenizer.tokenizer import Tokenizer
 
 

@@ -11,7 +11,7 @@ from tests.conftest import ROOT
 
 _ORDINARY_TOOLS = (
     "awk bash cat cksum cp cut date dirname env flock grep gzip id mkdir mktemp mv rm sed sh "
-    "sleep sort tail tar touch"
+    "sleep sort tail tar touch true"
 )
 _RECORDER = """#!/bin/bash
 {{ printf '%s\\0' {name} "$@"; printf '\\n\\0'; }} > "{folder}/calls/$EPOCHREALTIME-$$"
@@ -55,7 +55,7 @@ class Machine:
             cwd=self.folder,
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=60,
         )
 
     def calls(self, *start):

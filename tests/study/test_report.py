@@ -9,20 +9,14 @@ from markdown_it import MarkdownIt
 
 from flaxtok.sources import catalog
 from flaxtok.study.outcome import ArmOutcome, Cell, Outcome
-from flaxtok.study.report import figures, render
-from flaxtok.study.report.document import Document, Picture, Table, magnitude
+from flaxtok.study.report import render
+from flaxtok.study.report.document import Document, Table, magnitude
 from flaxtok.study.report.findings import Findings
 from flaxtok.study.report.published import published_figures
 from flaxtok.study.report.write import write_report
-from tests.study.test_report_fixtures import made_up_run, made_up_task, pretrained_arm
+from tests.study.made_up import made_up_run, made_up_task, pretrained_arm
 
 HOSTILE = "<script>alert(1)</script> [x](http://e.test) | **b** $x$ \\input{y} 5% & `c`"
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Drawing is most of a report's time, so most tests only lay the figures out."""
-    monkeypatch.setattr(figures, "_picture", lambda name, text, _: Picture(name, text, b"", b""))
 
 
 class Page(html.parser.HTMLParser):

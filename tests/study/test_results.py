@@ -3,7 +3,7 @@ import dataclasses
 
 from flaxtok.study.outcome import Cell
 from flaxtok.study.results import write_results
-from tests.study.test_report_fixtures import made_up_run, made_up_task
+from tests.study.made_up import made_up_run, made_up_task
 
 
 def rows_of(outcome):

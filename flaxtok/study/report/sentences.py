@@ -171,3 +171,5 @@ def _gaps_in_the_run(findings: Findings) -> Iterator[str]:
         missing += [task for task in findings.tasks if task not in judged]
         if missing:
             yield f"Left out of the verdict for lack of scores: {listed(missing)}."
+    if skipped := findings.outcome.skipped_tasks:
+        yield f"Not run, since their data was not on this machine: {listed(skipped, len(skipped))}."

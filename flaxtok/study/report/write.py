@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from flaxtok import __version__
 from flaxtok.artifacts import write_atomically
+from flaxtok.study.folder import replace_report_files
 from flaxtok.study.outcome import Outcome
 from flaxtok.study.report import examples, published, record, render, scores, tokens, training
 from flaxtok.study.report.document import (
@@ -32,7 +32,6 @@ _SECTIONS = {
     "Dropped, cut or repaired": record.loss_blocks,
     "Reproduce": record.reproduction_blocks,
 }
-_INDEX = ".written"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +51,7 @@ def write_report(outcome: Outcome) -> Summary:
         outcome.name, _subtitle(outcome), verdict, [each for each in sections if each.blocks]
     )
     files = dict(_files(block for section in sections for block in section.blocks))
-    _replace_files(outcome.folder / "report", files)
+    replace_report_files(outcome.folder / "report", files)
     write_atomically(outcome.folder / "report.md", render.markdown(document))
     write_atomically(outcome.folder / "report.html", render.html(document))
     table = scores.overview(findings)
@@ -81,18 +80,3 @@ def _files(blocks: Iterable[Block]) -> Iterator[tuple[str, bytes]]:
             for picture in block.pictures:
                 yield f"{picture.file_name}.svg", picture.svg
                 yield f"{picture.file_name}.pdf", picture.pdf
-
-
-def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
-    """An earlier report's table must not outlive its results, but a user's own files stay."""
-    folder.mkdir(parents=True, exist_ok=True)
-    index = folder / _INDEX
-    earlier = set(index.read_text(encoding="utf-8").split()) if index.exists() else set()
-    for path in list(folder.iterdir()):
-        if path.name in earlier and path.name not in files:
-            path.unlink()
-    write_atomically(index, "\n".join(files))
-    for name, content in files.items():
-        partial = folder / f"{name}.partial"
-        partial.write_bytes(content)
-        partial.replace(folder / name)

@@ -1,0 +1,66 @@
+"""A run's folder: its study.yaml, and outputs that must never outlive what they describe."""
+
+from pathlib import Path
+
+import yaml
+
+from flaxtok import artifacts
+from flaxtok.errors import UserError
+from flaxtok.study.spec import Study
+
+RUN_RECIPE = artifacts.Recipe("run", 1, {}, {})
+OUTPUTS = ("results.csv", "artifacts.csv", "report.html", "report.md")
+_INDEX = ".written"
+
+
+def run_folder(study: Study, out: str | Path | None) -> Path:
+    return Path(out) if out else Path("runs", study.name)
+
+
+def check_folder(folder: Path) -> None:
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. The output must be a folder.")
+    try:
+        if folder.exists():
+            # Artifacts copied from other machines may be there before the first run.
+            artifacts.require_empty(folder, besides=["artifacts"])
+    except UserError:
+        # Asked second, since a run that starts at the same moment writes its manifest first.
+        if artifacts.peek(folder) is None:
+            raise
+    found = artifacts.peek(folder)
+    if found and found.recipe.kind != "run":
+        raise artifacts.mismatch(folder, found.recipe, RUN_RECIPE)
+
+
+def open_folder(folder: Path, study: Study) -> None:
+    resolved = yaml.safe_dump(study.resolved(), sort_keys=False, allow_unicode=True)
+    path = folder / "study.yaml"
+    with artifacts.locked(folder):
+        if not path.exists() or path.read_bytes() != resolved.encode():
+            clear_outputs(folder)
+            artifacts.write_atomically(path, resolved)
+
+
+def clear_outputs(folder: Path) -> None:
+    """They can all be made again from the artifacts, which stay."""
+    artifacts.write_manifest(folder, artifacts.Manifest(RUN_RECIPE))
+    for name in OUTPUTS:
+        (folder / name).unlink(missing_ok=True)
+    if (folder / "report").is_dir():
+        replace_report_files(folder / "report", {})
+
+
+def replace_report_files(folder: Path, files: dict[str, bytes]) -> None:
+    """An earlier report's table must not outlive its results, but a user's own files stay."""
+    folder.mkdir(parents=True, exist_ok=True)
+    index = folder / _INDEX
+    earlier = set(index.read_text(encoding="utf-8").split()) if index.exists() else set()
+    for path in list(folder.iterdir()):
+        if path.name in earlier and path.name not in files:
+            path.unlink()
+    artifacts.write_atomically(index, "\n".join(files))
+    for name, content in files.items():
+        partial = folder / f"{name}.partial"
+        partial.write_bytes(content)
+        partial.replace(folder / name)

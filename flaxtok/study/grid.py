@@ -1,0 +1,70 @@
+"""A study's `grid`: the settings that it varies, and the points that each arm is run at."""
+
+import collections
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from flaxtok.config import Tree, flattened, merged, nested
+from flaxtok.errors import UserError
+from flaxtok.tokenizer.config import TokenizerConfig
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+def axes(grid: Tree) -> Tree:
+    """Each list under a dotted key as an arm would write it, however the file spelled the key."""
+    found = flattened(grid)
+    return {key.removeprefix("tokenizer."): found[key] for key in found}
+
+
+def check_grid(grid: Grid, entries: list[Tree], origin: str) -> None:
+    for key, values in grid.items():
+        if not values:
+            raise UserError(f"{origin}: grid.{key} lists no value.")
+        if key.endswith(".seeds"):
+            raise UserError(
+                f"{origin}: grid.{key} would make an arm of each seed. List them under {key}."
+            )
+        if not any(_is_varied(entry, key) for entry in entries):
+            raise UserError(f"{origin}: grid.{key} applies to none of the arms. Remove it.")
+
+
+def points(grid: Grid, entry: Tree) -> Iterator[tuple[list[str], Tree]]:
+    """The parts of the name, and the settings, of each arm that this entry becomes."""
+    endings = collections.Counter(key.split(".")[-1] for key in grid)
+    names = {key: key if endings[end := key.split(".")[-1]] > 1 else end for key in grid}
+    keys = [key for key in grid if _is_varied(entry, key)]
+    for values in itertools.product(*(grid[key] for key in keys)):
+        point: Tree = {}
+        for key, value in zip(keys, values, strict=True):
+            point = merged(point, nested(key, value))
+        yield [f"{names[key]}={_label(v)}" for key, v in zip(keys, values, strict=True)], point
+
+
+def _is_varied(entry: Tree, key: str) -> bool:
+    """A baseline stays a baseline, and a control a control, whatever the grid varies."""
+    section = key.split(".")[0]
+    if isinstance(entry.get("model"), str):
+        return section in ("prefix", "finetune", "packing")
+    if section == "pretrain":
+        return flattened(entry).get("pretrain.steps") != 0
+    if section == "model":
+        return key == "model.max_length" or not entry.get("from")
+    if section == "normalize" or section in TokenizerConfig.model_fields:
+        if entry.get("source"):
+            return section == "prefix"
+        if entry.get("retrain"):
+            return section in ("prefix", "vocab_size")
+    return True
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return "+".join(map(_label, items)) or "none"
+    # An arm keeps its name when the study's folder moves.
+    text = Path(value).name if isinstance(value, str) and Path(value).is_absolute() else str(value)
+    return re.sub(r"[^\w.+-]+", "-", text.lower())

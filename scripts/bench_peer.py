@@ -1,0 +1,214 @@
+"""flaxtok beside PyTorch transformers on this machine. The contenders take turns, round by round.
+
+    python scripts/bench_peer.py pretrain
+    python scripts/bench_peer.py finetune
+    python scripts/bench_peer.py encode 'wikipedia-msa-*.txt.gz'
+    python scripts/bench_peer.py accelerator
+"""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import bench_packing
+import numpy as np
+import typer
+from bench_routes import sweep
+
+from flaxtok.cli.common import Json, print_json, print_table
+from flaxtok.config import Tree
+from flaxtok.diagnostics.bench import Stopwatch, peak_memory_bytes, peak_rate, pretraining_stopwatch
+from flaxtok.diagnostics.bench_corpus import made_up_store
+from flaxtok.hub.bert_config import write_config
+from flaxtok.hub.load import load_model
+from flaxtok.model.config import Head, ModelConfig
+from flaxtok.progress import say
+from flaxtok.sources.config import task_config
+from flaxtok.sources.task_data import load_task
+from flaxtok.tasks.config import FinetuneConfig
+from flaxtok.tasks.finetune import training_batches, with_task_head
+from flaxtok.tasks.losses import LOSSES
+from flaxtok.tasks.pretrain import flops_per_token
+from flaxtok.tasks.pretrain_config import PretrainConfig
+from flaxtok.train import devices
+from flaxtok.train.config import HardwareConfig
+from flaxtok.train.trainer import Trainer
+
+# Otherwise JAX would take most of a GPU's memory before the peer starts.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+app = typer.Typer(help=__doc__, add_completion=False, rich_markup_mode=None)
+app.command("encode")(bench_packing.speed)
+Python = Annotated[str, typer.Option(help="A Python that has torch and transformers.")]
+Compile = Annotated[bool, typer.Option("--compile", help="Also run the peer in torch.compile.")]
+Steps = Annotated[int, typer.Option(min=1, help="In each turn.")]
+Turn = Callable[[], Tree]
+VOCAB_SIZE = 50_000
+HARDWARE = HardwareConfig()
+
+
+@contextlib.contextmanager
+def peer(python: str, job: Tree, names: list[str], steps: int) -> Iterator[dict[str, Turn]]:
+    """A warmed-up PyTorch process, as one contender for each kind of batch in `names`."""
+    with tempfile.NamedTemporaryFile("w", suffix=".json", encoding="utf-8") as file:
+        json.dump(job, file)
+        file.flush()
+        command = [python, str(Path(__file__).with_name("peer_pytorch.py")), file.name]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+
+            def turn(name: str, steps: int = steps) -> Tree:
+                assert process.stdin and process.stdout
+                print(name, steps, file=process.stdin, flush=True)
+                if not (answer := process.stdout.readline()):
+                    sys.exit("The PyTorch process stopped. Its error is above.")
+                return dict(json.loads(answer))
+
+            suffix = ", compiled" if job["compile"] else ""
+            for name in names:
+                say(f"Warming up: {name}{suffix}")
+                turn(name, 1)
+            yield {name + suffix: lambda name=name: turn(name) for name in names}  # type: ignore[misc]
+
+
+def our_turn(stopwatch: Stopwatch, steps: int, examples_per_step: float | None = None) -> Turn:
+    def turn() -> Tree:
+        timing = stopwatch.time(steps)
+        units = examples_per_step * steps if examples_per_step else timing.tokens
+        about = f"{devices.describe_devices()}, {stopwatch.trainer.plan.execution.dtype}"
+        return {"rate": units / timing.seconds, "memory": peak_memory_bytes(), "about": about}
+
+    return turn
+
+
+def race(
+    ours: Turn, python: str, jobs: list[Tree], names: list[str], rounds: int, steps: int
+) -> Tree:
+    with contextlib.ExitStack() as stack:
+        contenders = {"flaxtok": ours}
+        for job in jobs:
+            contenders |= stack.enter_context(peer(python, job, names, steps))
+        turns: dict[str, list[Tree]] = {name: [] for name in contenders}
+        for number in range(rounds):
+            say(f"Round {number + 1} of {rounds}")
+            for name, turn in contenders.items():
+                turns[name].append(turn())
+    result = {
+        name: found[-1] | {"rate": bench_packing.spread([turn["rate"] for turn in found])}
+        for name, found in turns.items()
+    }
+    our_rate = statistics.median(turn["rate"] for turn in turns["flaxtok"])
+    return {name: row | {"ratio": our_rate / row["rate"]["median"]} for name, row in result.items()}
+
+
+def eager_and_compiled(job: Tree, also_compiled: bool) -> list[Tree]:
+    return [job | {"compile": compiled} for compiled in (False, True)[: 1 + also_compiled]]
+
+
+def show(result: Tree, unit: str, as_json: bool) -> None:
+    if as_json:
+        print_json(result)
+        return
+    columns = ("", f"{unit}, median", "min", "max", "flaxtok's ratio", "Peak GB", "")
+    rows = [
+        (name, *row["rate"].values(), row["ratio"], row["memory"] / 1e9, row["about"])
+        for name, row in result.items()
+    ]
+    print_table(columns, rows)
+
+
+@app.command()
+def pretrain(
+    size: str = "base",
+    layers: int | None = None,
+    batch_size: int = 32,
+    rounds: int = 3,
+    steps: Steps = 1,
+    also_compiled: Compile = False,
+    peer_python: Python = sys.executable,
+    as_json: Json = False,
+) -> None:
+    """Real tokens/s against padded rows and against concatenated ones, with dropout on."""
+    model = ModelConfig.parse({"size": size, "layers": layers}, "--size")
+    config = PretrainConfig(batch_size=batch_size)
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+        store = made_up_store(Path(ours), VOCAB_SIZE, model.max_length, packing=True)
+        padded = made_up_store(Path(theirs), VOCAB_SIZE, model.max_length, packing=False)
+        rows = Path(theirs, "rows.npy")
+        np.save(rows, padded.read("train", np.arange(padded.rows("train")))[0])
+        stopwatch = pretraining_stopwatch(store, model, config, HARDWARE)
+        plan, tokenizer = stopwatch.trainer.plan, store.tokenizer
+        job = {
+            "kind": "pretrain",
+            "config": write_config(plan.shape, Head(), tokenizer.pad_id),
+            "rows": str(rows),
+            "pad_id": tokenizer.pad_id,
+            "mask_id": tokenizer.mask_id,
+            "batch_size": batch_size,
+        }
+        jobs, names = eager_and_compiled(job, also_compiled), ["padded", "concatenated"]
+        result = race(our_turn(stopwatch, steps), peer_python, jobs, names, rounds, steps)
+    peak, basis = peak_rate(plan.execution.dtype)
+    mfu = result["flaxtok"]["rate"]["median"] * flops_per_token(store, config, plan.shape) / peak
+    result["flaxtok"] |= {"mfu": mfu, "mfu_basis": basis}
+    show(result, "Real tokens/s", as_json)
+    say(f"flaxtok's useful FLOP/s are {mfu:.0%} of {basis}.")
+
+
+@app.command()
+def finetune(
+    model: str = "google-bert/bert-base-multilingual-cased",
+    task: str = "arsarcasm-v2:sarcasm",
+    batch_size: int = 32,
+    rounds: int = 3,
+    steps: Steps = 2,
+    also_compiled: Compile = False,
+    peer_python: Python = sys.executable,
+    as_json: Json = False,
+) -> None:
+    """Examples/s on a task of single texts, against transformers with dynamic padding."""
+    data, config = load_task(task_config(task)), FinetuneConfig(batch_size=batch_size)
+    examples, tuned = data.splits["train"], with_task_head(load_model(model), data, seed=0)
+    batches, _ = training_batches(examples, tuned, config, HARDWARE, seed=0)
+    job = {
+        "kind": "finetune",
+        "model": model,
+        "texts": [example.text for example in examples],
+        "labels": [data.labels.index(example.label) for example in examples],
+        "max_length": config.window(data.kind, tuned.shape.max_length).length,
+        "batch_size": batch_size,
+    }
+    parts = tuned.shape, tuned.head or Head(), tuned.weights, LOSSES[data.kind]
+    stopwatch = Stopwatch(Trainer(*parts, config, HARDWARE, steps=1, seed=0), batches.batch)
+    ours = our_turn(stopwatch, steps, len(examples) / batches.steps_per_epoch)
+    jobs = eager_and_compiled(job, also_compiled)
+    show(race(ours, peer_python, jobs, ["dynamic padding"], rounds, steps), "Examples/s", as_json)
+
+
+@app.command()
+def accelerator(
+    size: str = "base",
+    batch_sizes: Annotated[list[int], typer.Option("--batch-size")] = [256, 512, 128],  # noqa: B006
+    minutes: float = 8,
+    peer_python: Python = sys.executable,
+) -> None:
+    """Check each attention route's numbers, sweep routes and batch sizes, and time the peer."""
+    limit = 60 * minutes
+    left = sweep(size, batch_sizes, seconds=0.6 * limit) + 0.4 * limit
+    options = f"--size={size}", f"--batch-size={batch_sizes[0]}", f"--peer-python={peer_python}"
+    command = [sys.executable, __file__, "pretrain", *options, "--steps=10"]
+    try:
+        subprocess.run(command, timeout=left, check=True)
+    except subprocess.TimeoutExpired:
+        sys.exit(f"The race with the peer did not end within the {minutes:g} minutes.")
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,109 @@
+"""The PyTorch side of bench_peer.py. It needs only torch, transformers and numpy.
+
+It is given a job as JSON. For each line `NAME STEPS` on standard input, it takes that many
+optimizer steps on the batches of that name, and prints what they held and how long they took.
+"""
+
+import itertools
+import json
+import resource
+import sys
+import time
+import timeit
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+Batches = Iterator[tuple[dict[str, torch.Tensor], int]]
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+_IGNORED = -100
+_MASKED_SHARE = 0.15
+
+
+def bfloat16_is_faster() -> bool:
+    def seconds(dtype: torch.dtype) -> float:
+        matrix = torch.ones(512, 512, dtype=dtype)
+        return min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+
+    return DEVICE == "cuda" or seconds(torch.bfloat16) < seconds(torch.float32)
+
+
+def pretraining(job: dict[str, Any]) -> tuple[torch.nn.Module, dict[str, Batches]]:
+    """`padded` has a line in each row; `concatenated` has full rows and no mask, as run_mlm.py."""
+    padded_NT = torch.from_numpy(np.load(job["rows"]).astype(np.int64))
+    stream, length = padded_NT[padded_NT != job["pad_id"]], padded_NT.shape[1]
+    full_NT = stream[: len(stream) // length * length].reshape(-1, length)
+
+    def batches(rows_NT: torch.Tensor, has_padding: bool) -> Batches:
+        while True:
+            ids_BT = rows_NT[torch.randint(len(rows_NT), (job["batch_size"],))]
+            is_real_BT = ids_BT != job["pad_id"]
+            is_masked_BT = is_real_BT & (torch.rand(ids_BT.shape) < _MASKED_SHARE)
+            batch = {
+                "input_ids": ids_BT.masked_fill(is_masked_BT, job["mask_id"]),
+                "labels": ids_BT.masked_fill(~is_masked_BT, _IGNORED),
+            }
+            mask = {"attention_mask": is_real_BT} if has_padding else {}
+            yield batch | mask, int(is_real_BT.sum())
+
+    model = transformers.BertForMaskedLM(transformers.BertConfig(**job["config"]))
+    return model, {"padded": batches(padded_NT, True), "concatenated": batches(full_NT, False)}
+
+
+def finetuning(job: dict[str, Any]) -> tuple[torch.nn.Module, dict[str, Batches]]:
+    """Random batches, each padded to its longest text, as the Trainer's default collator does."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job["model"])
+    encoded = tokenizer(job["texts"], truncation=True, max_length=job["max_length"])["input_ids"]
+    labels = torch.tensor(job["labels"])
+
+    def batches() -> Batches:
+        while True:
+            chosen = torch.randperm(len(encoded))[: job["batch_size"]]
+            rows = {"input_ids": [encoded[number] for number in chosen]}
+            yield {**tokenizer.pad(rows, return_tensors="pt"), "labels": labels[chosen]}, len(chosen)
+
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        job["model"], num_labels=len(set(job["labels"]))
+    )
+    return model, {"dynamic padding": batches()}
+
+
+def main(job: dict[str, Any]) -> None:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.manual_seed(0)
+    model, batches = {"pretrain": pretraining, "finetune": finetuning}[job["kind"]](job)
+    model.to(DEVICE).train()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
+    forward = torch.compile(model) if job["compile"] else model
+    in_bfloat16 = bfloat16_is_faster()
+
+    for line in sys.stdin:
+        name, steps = line.rsplit(maxsplit=1)
+        # Batches are made beforehand, so the peer is never charged for its loader.
+        ready = list(itertools.islice(batches[name], int(steps)))
+        started = time.perf_counter()
+        for batch, _ in ready:
+            with torch.autocast(DEVICE, torch.bfloat16, enabled=in_bfloat16):
+                loss = forward(**{key: value.to(DEVICE) for key, value in batch.items()}).loss
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+        loss.item()
+        seconds = time.perf_counter() - started
+        host_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        answer = {
+            "rate": sum(units for _, units in ready) / seconds,
+            "memory": torch.cuda.max_memory_allocated() if DEVICE == "cuda" else host_peak,
+            "about": f"torch {torch.__version__}, {'bfloat16' if in_bfloat16 else 'float32'}",
+        }
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main(json.loads(Path(sys.argv[1]).read_text(encoding="utf-8")))

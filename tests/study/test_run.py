@@ -1,0 +1,258 @@
+"""Real runs of the smallest study. Nearly all share one model shape, and so one compilation."""
+
+import csv
+import json
+import shutil
+
+import pytest
+
+from flaxtok import artifacts
+from flaxtok.errors import DiskFullError, PreemptedError
+from flaxtok.study.dry_run import dry_run
+from flaxtok.study.run import run_study
+from flaxtok.tasks import finetune, pretrain
+from tests.study.conftest import SMALLEST, TOPICS, skip_drawing, write_study
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undrawn", "no_network")]
+ARMS = SMALLEST["tokenizers"] | {"control": {"pretrain": {"steps": 0, "seeds": [0]}}}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """A finished run, in `run` beside its study."""
+    folder = tmp_path_factory.mktemp("whole")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        skip_drawing(monkeypatch)
+        assert not run_study(write_study(folder, tokenizers=ARMS), folder / "run").failures
+    return folder
+
+
+@pytest.fixture
+def here(whole, tmp_path, monkeypatch):
+    """The working folder is a copy of it: moving a run must redo nothing."""
+    shutil.copytree(whole, tmp_path / "moved")
+    monkeypatch.chdir(tmp_path / "moved")
+    return tmp_path / "moved"
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text("utf-8").splitlines()))
+
+
+def statuses(run):
+    return {(r["arm"], int(r["pretrain_seed"])): r["status"] for r in rows(run / "results.csv")}
+
+
+def summaries(run, stage):
+    return {
+        (row["arm"], row["pretrain_seed"]): artifacts.read(run / row["folder"], stage).summary
+        for row in rows(run / "artifacts.csv")
+        if row["stage"] == stage
+    }
+
+
+def times(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path: path.stat().st_mtime_ns for path in files}
+
+
+def test_a_run_leaves_scores_models_and_a_report(whole):
+    run = whole / "run"
+    assert statuses(run) == dict.fromkeys(
+        [("wp", 0), ("wp", 1), ("bytes", 0), ("bytes", 1), ("control", 0)], "ok"
+    )
+    stored = summaries(run, "finetune")
+    for row in rows(run / "results.csv"):
+        scores = stored[row["arm"], row["pretrain_seed"]]["scores"]
+        assert float(row["value"]) == pytest.approx(scores[row["split"]][row["metric"]], abs=1e-6)
+    assert sorted(path.name for path in (run / "models").iterdir()) == sorted(ARMS)
+    assert "topics, test f1" in (run / "models/wp/README.md").read_text("utf-8")
+    report = (run / "report.md").read_text("utf-8")
+    assert "Bits per character" in report and "never as a contender: control" in report
+    assert len(list(run.glob("artifacts/tokenizer/*"))) == 2
+    assert len(list(run.glob("artifacts/pack/*"))) == 2
+    assert not list(run.glob("artifacts/finetune/*/model"))
+
+
+def test_seeds_give_other_models_and_a_control_takes_no_step(whole):
+    found = summaries(whole / "run", "pretrain")
+    assert found["wp", "0"]["held_out_loss"] != found["wp", "1"]["held_out_loss"]
+    assert (found["control", "0"]["steps"], found["control", "0"]["tokens"]) == (0, 0)
+
+
+def test_a_second_run_redoes_nothing(cli, here):
+    before = times(here / "run/artifacts")
+    first = cli("run", "study.yaml", "--out", "run")
+    assert times(here / "run/artifacts") == before
+    before = times(here)
+    second = cli("run", "study.yaml", "--out", "run")
+    assert times(here) == before
+    assert (second.status, second.out) == (0, first.out)
+    assert second.out.split()[:2] == ["Arm", "topics"] and "finetune: 5 cached" in second.err
+    assert cli("run", "study.yaml", "--out", "run", "--until", "pack").status == 0
+    assert times(here) == before
+    as_json = cli("run", "run/study.yaml", "--out", "run", "--json").json
+    assert as_json["verdict"][0] in second.out and times(here) == before
+
+
+@pytest.mark.parametrize(
+    ("override", "left"),
+    [
+        ("pretrain.checkpoint_every=2", [0, 0, 0, 0, 0]),
+        ("pretrain.log_every=1", [0, 0, 0, 0, 0]),
+        ("hardware.remat=true", [0, 0, 0, 0, 0]),
+        ("tasks.topics.name=renamed", [0, 0, 0, 0, 0]),
+        ("analysis.likelihood_characters=200", [0, 0, 0, 0, 5]),
+        ("finetune.epochs=2", [0, 0, 0, 5, 0]),
+        ("finetune.seeds=[0, 1]", [0, 0, 0, 5, 0]),
+        ("finetune.keep_model=true", [0, 0, 0, 5, 0]),
+        ("tasks.topics.split_seed=1", [0, 0, 0, 5, 0]),
+        ("pretrain.seeds=[0, 1, 2]", [0, 0, 2, 2, 2]),
+        ("pretrain.steps=5", [0, 0, 4, 4, 4]),
+        ("model.max_length=32", [0, 2, 5, 5, 5]),
+        ("tokenizers.bytes.vocab_size=500", [1, 1, 2, 2, 3]),
+        ("normalize=[nfkc]", [2, 2, 5, 5, 7]),
+    ],
+)
+def test_a_change_redoes_only_what_depends_on_it(whole, override, left):
+    assert jobs_left(whole, override) == left
+
+
+def jobs_left(folder, *overrides):
+    arms = dry_run(folder / "study.yaml", folder / "run", overrides=overrides)["arms"]
+    by_stage = zip(*(arm["stages"].values() for arm in arms), strict=True)
+    return [sum(c["jobs"] - c["cached"] - c["shared"] for c in counts) for counts in by_stage]
+
+
+def test_changed_data_is_noticed(here):
+    assert dry_run("study.yaml", "run")["flops"] == 0
+    with (here / "topics.csv").open("a", encoding="utf-8") as file:
+        file.write("جملة جديدة,food\n")
+    assert jobs_left(here) == [0, 0, 0, 5, 0]
+    with (here / "corpus.txt").open("a", encoding="utf-8") as file:
+        file.write("سطر جديد\n")
+    assert jobs_left(here) == [2, 2, 5, 5, 7]
+
+
+def test_no_output_outlives_the_study_that_it_describes(here):
+    run, results = here / "run", (here / "run/results.csv").read_bytes()
+    run_study("study.yaml", run, overrides=["pretrain.steps=5"], until="pack")
+    assert not (run / "report.html").exists() and not (run / "results.csv").exists()
+    assert not list(run.glob("report/*.tex"))
+    run_study("study.yaml", run, overrides=["pretrain.steps=5"], only=["wp"])
+    assert statuses(run)["bytes", 0] == "pending"
+    changed = (run / "models/wp/model.safetensors").read_bytes()
+    before = times(run / "artifacts")
+    run_study("study.yaml", run)
+    assert (run / "results.csv").read_bytes() == results and times(run / "artifacts") == before
+    assert (run / "models/wp/model.safetensors").read_bytes() != changed
+
+
+def test_asking_for_the_models_later_makes_them(here):
+    run_study("study.yaml", "run", overrides=["finetune.keep_model=true"], only=["control"])
+    assert len(list(here.glob("run/artifacts/finetune/*/model/config.json"))) == 1
+
+
+def test_arms_from_several_machines_merge_into_the_same_report(cli, whole, tmp_path):
+    for machine, arms in (("a", ["wp", "control"]), ("b", ["bytes"])):
+        study = write_study(tmp_path / machine, tokenizers=ARMS)
+        result = run_study(study, tmp_path / machine / "run", only=arms)
+        assert "incomplete" in " ".join(result.verdict)
+        shutil.copytree(result.folder / "artifacts", tmp_path / "all/artifacts", dirs_exist_ok=True)
+    assert statuses(tmp_path / "b/run")["wp", 0] == "pending"
+    before = times(tmp_path / "all/artifacts")
+    merged = run_study(study, tmp_path / "all")
+    assert times(tmp_path / "all/artifacts") == before
+    assert (merged.folder / "results.csv").read_bytes() == (whole / "run/results.csv").read_bytes()
+    assert merged.verdict == run_study(whole / "study.yaml", whole / "run").verdict
+
+
+def test_only_needs_nothing_of_the_other_arms(here):
+    others = ["tokenizers.old={model: nobody/model}", "tokenizers.far={corpus: {files: far.txt}}"]
+    assert not run_study("study.yaml", "run", overrides=others, only=["wp"]).failures
+    found = statuses(here / "run")
+    assert [found[arm, 0] for arm in ("bytes", "old", "far")] == ["ok", "pending", "pending"]
+
+
+def test_a_diverged_arm_is_shown_as_failed_and_the_rest_goes_on(cli, here):
+    wild = {"pretrain": {"learning_rate": 1e38, "seeds": [0]}}
+    write_study(here, tokenizers={"wild": wild} | ARMS)
+    finished = cli("run", "study.yaml", "--out", "run")
+    assert finished.status == 1 and "Traceback" not in finished.err
+    assert "wild: pretrain, seed 0 failed" in finished.err and "1 failed" in finished.out
+    assert list(statuses(here / "run").values()) == ["failed", *["ok"] * 5]
+    assert "wild: pretrain, seed 0" in (here / "run/report.md").read_text("utf-8")
+
+
+def test_a_failed_cell_is_tried_again_by_the_next_run(here, monkeypatch):
+    def fails_once(*arguments, **options):
+        monkeypatch.setattr(finetune, "finetune", real)
+        raise RuntimeError("the device fell over")
+
+    real = finetune.finetune
+    monkeypatch.setattr(finetune, "finetune", fails_once)
+    options = {"overrides": ["finetune.learning_rate=0.01"], "only": ["wp"]}
+    [failure] = run_study("study.yaml", "run", **options).failures
+    assert "the device fell over" in str(failure)
+    assert [statuses(here / "run")["wp", seed] for seed in (0, 1)] == ["failed", "ok"]
+    assert not run_study("study.yaml", "run", **options).failures
+    assert statuses(here / "run")["wp", 0] == "ok"
+
+
+@pytest.mark.parametrize("error", [PreemptedError("stopped"), DiskFullError()])
+def test_a_signal_or_a_full_disk_stops_the_whole_run(here, monkeypatch, error):
+    def stop(*arguments, **options):
+        raise error
+
+    monkeypatch.setattr(pretrain, "pretrain", stop)
+    with pytest.raises(type(error)):
+        run_study("study.yaml", "run", overrides=["pretrain.steps=5"])
+
+
+@pytest.mark.parametrize(
+    ("budget", "equal", "unequal"),
+    [
+        ("epochs=2", "characters", "tokens"),
+        ("steps=40", "steps", "characters"),
+        ("flops=4e8", "flops", "characters"),
+    ],
+)
+def test_each_budget_makes_its_own_quantity_equal(here, budget, equal, unequal):
+    entries = {"wp": {}, "bytes": {"algorithm": "byte-bpe", "normalize": []}}
+    study = write_study(here, tokenizers=entries, pretrain={"seeds": [0]})
+    options = {"overrides": [f"pretrain.{budget}"], "until": "pretrain"}
+    run_study(study, "budget", **options)
+    found = list(summaries(here / "budget", "pretrain").values())
+    first, second = found
+    assert first[equal] == pytest.approx(second[equal], rel=0.03)
+    assert first[unequal] != pytest.approx(second[unequal], rel=0.08)
+    name, value = budget.split("=")
+    assert first[name] == pytest.approx(float(value), rel=0.03)
+    planned = dry_run(study, "budget", **options)["arms"]
+    assert [arm["steps"] for arm in planned] == [summary["steps"] for summary in found]
+
+
+def test_existing_models_join_as_they_are_without_their_prefix_or_trained_further(here):
+    shutil.copytree(here / "run/models/wp", here / "theirs")
+    (here / "theirs/manifest.json").unlink()
+    entries = {
+        "as-is": {"model": "theirs"},
+        "cut": {"model": "theirs", "prefix": False},
+        "further": {"from": "theirs", "prefix": False, "pretrain": {"seeds": [0]}},
+        "vocabulary": {"source": "theirs", "pretrain": {"seeds": [0]}},
+    }
+    changes = {"tasks": [TOPICS, "sanad", "xnli-ar"], "missing_tasks": "skip"}
+    study = write_study(here, tokenizers=entries, analysis={"likelihood_characters": 0}, **changes)
+    result = run_study(study, "run")
+    assert not result.failures
+    assert statuses(here / "run") == {(name, 0): "ok" for name in entries}
+    assert "sanad and xnli-ar" in result.verdict[-1]
+    sizes = [
+        json.loads((here / "run/models" / name / "config.json").read_text())["vocab_size"]
+        for name in entries
+    ]
+    assert sizes[0] == sizes[3] == 400 > sizes[1] == sizes[2]
+    weights = [(here / f"run/models/{name}/model.safetensors").read_bytes() for name in entries]
+    assert weights[0] == weights[3] == (here / "theirs/model.safetensors").read_bytes()
+    assert weights[1] != weights[2]
+    assert [arm for arm, _ in summaries(here / "run", "pretrain")] == ["further", "vocabulary"]
