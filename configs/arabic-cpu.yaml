@@ -10,6 +10,6 @@ tokenizers:
   bbpe: {algorithm: byte-bpe}
   prefix-free: {algorithm: wordpiece, prefix: false}
 model: {size: tiny, max_length: 128, init: neighbour}
-pretrain: {steps: 3000, batch_size: 16, learning_rate: 1.5e-3, dropout: 0, seeds: [0]}
+pretrain: {steps: 3000, batch_size: 16, learning_rate: 2e-3, dropout: 0, seeds: [0]}
 finetune: {epochs: 3, seeds: [0]}
 tasks: [ans-stance, anercorp, arcd]

@@ -1,9 +1,9 @@
 """flaxtok beside PyTorch transformers on this machine. The contenders take turns, round by round.
 
-    python scripts/bench_peer.py pretrain
-    python scripts/bench_peer.py finetune
-    python scripts/bench_peer.py encode 'wikipedia-msa-*.txt.gz'
-    python scripts/bench_peer.py accelerator
+python scripts/bench_peer.py pretrain
+python scripts/bench_peer.py finetune
+python scripts/bench_peer.py encode 'wikipedia-msa-*.txt.gz'
+python scripts/bench_peer.py accelerator
 """
 
 import contextlib

@@ -69,7 +69,9 @@ def sweep(size: str, batch_sizes: Sequence[int], seconds: float) -> float:
     if isinstance(errors := run(__file__), str):
         sys.exit(f"The routes could not be checked: {errors}")
     print_table(("Route", "Largest relative error in bfloat16"), errors.items())
-    sound = [r for r, error in errors.items() if isinstance(error, float) and error < _LARGEST_ERROR]
+    sound = [
+        r for r, error in errors.items() if isinstance(error, float) and error < _LARGEST_ERROR
+    ]
     # The kernels cannot apply attention dropout, so XLA is timed both with and without it.
     variants = [("xla", 0.1), *((route, 0) for route in sound)]
     rows = []

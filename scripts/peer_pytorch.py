@@ -64,7 +64,10 @@ def finetuning(job: dict[str, Any]) -> tuple[torch.nn.Module, dict[str, Batches]
         while True:
             chosen = torch.randperm(len(encoded))[: job["batch_size"]]
             rows = {"input_ids": [encoded[number] for number in chosen]}
-            yield {**tokenizer.pad(rows, return_tensors="pt"), "labels": labels[chosen]}, len(chosen)
+            yield (
+                {**tokenizer.pad(rows, return_tensors="pt"), "labels": labels[chosen]},
+                len(chosen),
+            )
 
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         job["model"], num_labels=len(set(job["labels"]))

@@ -155,7 +155,9 @@ def test_init_writes_a_valid_study_and_never_overwrites(cli, tmp_path):
 def test_the_starters_suggestions_are_valid(cli, tmp_path):
     cli("init")
     lines = (tmp_path / "study.yaml").read_text().splitlines()
-    (tmp_path / "study.yaml").write_text("\n".join(re.sub("^  # (?=[a-z-])", "  ", line) for line in lines))
+    (tmp_path / "study.yaml").write_text(
+        "\n".join(re.sub("^  # (?=[a-z-])", "  ", line) for line in lines)
+    )
     study = load_study("study.yaml")
     assert (len(study.arms), len(study.config.tasks)) == (6, 4)
 

@@ -10,11 +10,34 @@ from flaxtok.tokenizer.config import DEFAULT_NORMALIZE, TokenizerConfig
 from tests.tokenizer.kinds import ALGORITHMS
 
 _DRAW = random.Random(0)
-_NOUNS = (
-    ["図書館", "東京", "レストラン", "駅", "学生", "友達", "先生", "本", "新聞", "コーヒー", "電車", "公園", "ﾃﾚﾋﾞ", "学校", "映画", "手紙"]
-)
+_NOUNS = [
+    "図書館",
+    "東京",
+    "レストラン",
+    "駅",
+    "学生",
+    "友達",
+    "先生",
+    "本",
+    "新聞",
+    "コーヒー",
+    "電車",
+    "公園",
+    "ﾃﾚﾋﾞ",
+    "学校",
+    "映画",
+    "手紙",
+]
 _PARTICLES = ["は", "が", "を", "に", "で", "と", "の", "から"]
-_ENDINGS = ["読みました", "飲みます", "話しました", "見ています", "行きたい", "書きません", "あります"]
+_ENDINGS = [
+    "読みました",
+    "飲みます",
+    "話しました",
+    "見ています",
+    "行きたい",
+    "書きません",
+    "あります",
+]
 SENTENCES = [
     "".join(_DRAW.choice(_NOUNS) + _DRAW.choice(_PARTICLES) for _ in range(_DRAW.randint(1, 4)))
     + f"{_DRAW.choice(_ENDINGS)}。"
