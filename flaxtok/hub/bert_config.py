@@ -4,10 +4,14 @@ import json
 from collections.abc import Collection
 from typing import Any
 
+from flaxtok.artifacts import require_known_format
+from flaxtok.config import Tree
 from flaxtok.errors import UserError
 from flaxtok.model.config import BertShape, Head, HeadKind
 from flaxtok.progress import warn
 
+_OWN_KEY = "flaxtok"
+_OWN_FORMAT_VERSION = 1
 # The key of each size, and the value that transformers assumes when the key is absent.
 SHAPE_KEYS: dict[str, tuple[str, Any]] = {
     "vocab_size": ("vocab_size", 30522),
@@ -66,6 +70,19 @@ def write_config(shape: BertShape, head: Head | None, pad_id: int) -> dict[str, 
         is_regression = head.kind == "regress"
         config["problem_type"] = "regression" if is_regression else "single_label_classification"
     return config
+
+
+def write_reading(reading: Tree) -> Tree:
+    """transformers keeps a key that it does not know, so this survives the hub and a re-save."""
+    own = {"format_version": _OWN_FORMAT_VERSION, "reading": reading}
+    return {_OWN_KEY: own} if reading else {}
+
+
+def read_reading(config: dict[str, Any], source: str) -> Tree:
+    if not (own := config.get(_OWN_KEY)):
+        return {}
+    require_known_format(source, "model", own["format_version"], _OWN_FORMAT_VERSION)
+    return dict(own["reading"])
 
 
 def read_shape(config: dict[str, Any], source: str) -> BertShape:

@@ -8,7 +8,7 @@ import safetensors.numpy
 
 from flaxtok import artifacts
 from flaxtok.config import Tree
-from flaxtok.hub.bert_config import write_config
+from flaxtok.hub.bert_config import write_config, write_reading
 from flaxtok.hub.card import CARD, card_facts, write_card
 from flaxtok.hub.check import check_export
 from flaxtok.hub.files import CONFIG, WEIGHTS
@@ -25,7 +25,7 @@ def save_model(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     model.tokenizer.save(folder, max_length=model.shape.max_length)
     config = write_config(model.shape, model.head, model.tokenizer.pad_id)
-    artifacts.write_json(folder / CONFIG, config)
+    artifacts.write_json(folder / CONFIG, config | write_reading(model.reading))
     arrays = {
         torch_name(path, model.head): other_layout(path, array)
         for path, array in model.weights.items()

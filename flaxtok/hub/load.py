@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from flaxtok import artifacts
 from flaxtok.errors import UserError
-from flaxtok.hub.bert_config import read_head, read_shape
+from flaxtok.hub.bert_config import read_head, read_reading, read_shape
 from flaxtok.hub.files import ModelFiles
 from flaxtok.hub.model import Model
 from flaxtok.hub.names import other_layout, plain_name, torch_name
@@ -38,7 +38,7 @@ def load_model(source: str | Path, step: int | None = None) -> Model:
             f"{source}: the tokenizer has {tokenizer.vocab_size:,} entries, but the model has "
             f"embeddings for {shape.vocab_size:,}. Use the tokenizer it was trained with."
         )
-    return Model(shape, head, weights, tokenizer)
+    return Model(shape, head, weights, tokenizer, read_reading(files.config(), files.source))
 
 
 def model_fingerprint(source: str | Path, step: int | None = None) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from flaxtok.config import Tree
 from flaxtok.model.config import BertShape, Head, Weights
 from flaxtok.tokenizer.tokenizer import Tokenizer
 
@@ -17,6 +18,8 @@ class Model:
     head: Head | None
     weights: Weights = dataclasses.field(repr=False)
     tokenizer: Tokenizer
+    reading: Tree = dataclasses.field(default_factory=dict)
+    """How flaxtok's fine-tuning cut text into windows, and whether it read pairs."""
 
     @property
     def parameter_count(self) -> int:

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 
 _WORD = 2**32
+# Two rounds alone leave indices that are a power of two apart correlated.
+_SCATTER = 0x9E3779B9
 
 
 def dropout(values: jax.Array, rate: float, key: jax.Array | None) -> jax.Array:
@@ -25,7 +27,7 @@ def random_words(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     first_key, second_key = jax.random.key_data(key)[-2:]
     words = first_key
     for axis in range(len(shape)):
-        stride = jnp.uint32(math.prod(shape[axis + 1 :]) % _WORD)
+        stride = jnp.uint32(math.prod(shape[axis + 1 :]) * _SCATTER % _WORD)
         words += jax.lax.broadcasted_iota(jnp.uint32, shape, axis) * stride
     words = (words ^ (words >> 16)) * jnp.uint32(0x85EBCA6B) + second_key
     return (words ^ (words >> 13)) * jnp.uint32(0xC2B2AE35)

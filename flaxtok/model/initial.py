@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from flaxtok.model.bert import weight_shapes
 from flaxtok.model.config import NEIGHBOUR_CHANNELS, BertShape, Head, Weights
 
-__all__ = ["initial_weights", "neighbour_weights", "weight_shapes", "with_head"]
-
 _STANDARD_DEVIATION = 0.02
 _WAVE_AMPLITUDE = 0.056
 _FREQUENCIES = np.pi / 2 * 0.72 ** np.arange(NEIGHBOUR_CHANNELS // 2)

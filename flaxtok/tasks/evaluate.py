@@ -7,7 +7,7 @@ from typing import Any
 
 from flaxtok.config import Tree
 from flaxtok.errors import UserError
-from flaxtok.hub.load import load_model, source_manifest
+from flaxtok.hub.load import load_model
 from flaxtok.hub.model import Model
 from flaxtok.model.config import Head
 from flaxtok.sources.examples import Kind, TaskData, TextExample
@@ -47,8 +47,7 @@ class TaskModel:
                 "folder that writes."
             )
         self.kind: Kind = self._head.kind
-        manifest = source_manifest(source)
-        reading = dict(manifest.summary.get("reading") or {}) if manifest else {}
+        reading = dict(self._model.reading)
         self._reads_pairs = reading.pop("pairs", None)
         self._pair_map = reading.pop("pair_map", {})
         if config.max_length:

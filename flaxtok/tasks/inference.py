@@ -9,6 +9,7 @@ import numpy as np
 from flaxtok.config import Tree
 from flaxtok.errors import FlaxtokError
 from flaxtok.hub.model import Model
+from flaxtok.model.attention import SPLASH_BLOCK
 from flaxtok.model.config import BertShape, Head
 from flaxtok.progress import progress_bar
 from flaxtok.sources.examples import TaskData
@@ -23,7 +24,6 @@ from flaxtok.train import devices
 from flaxtok.train.config import HardwareConfig
 from flaxtok.train.predictor import Predictor
 
-_SPLASH_BLOCK = 128
 _CPU_PREDICTION_TOKENS = 2048
 _ACCELERATOR_PREDICTION_TOKENS = 16384
 
@@ -51,7 +51,7 @@ def batch_target(shape: BertShape, hardware: HardwareConfig, passes: int = 1) ->
         shape.width,
         shape.token_types,
         row_multiple=count * passes,
-        length_multiple=_SPLASH_BLOCK if hardware.attention == "splash" else 16,
+        length_multiple=SPLASH_BLOCK if hardware.attention == "splash" else 16,
         prediction_tokens=_CPU_PREDICTION_TOKENS
         if on_cpu
         else count * _ACCELERATOR_PREDICTION_TOKENS,

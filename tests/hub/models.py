@@ -3,8 +3,8 @@
 import numpy as np
 
 from flaxtok.hub.model import Model
+from flaxtok.model.bert import weight_shapes
 from flaxtok.model.config import BertShape, Head
-from flaxtok.model.initial import weight_shapes
 from flaxtok.train.predictor import Predictor
 
 HEADS = {

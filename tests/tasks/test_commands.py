@@ -55,9 +55,11 @@ def test_finetune_then_evaluate_and_predict(cli, saved, pairs, tmp_path):
     table = pairs.with_suffix(".csv")
     lines = cli("predict", out, table, "--text", "one", "--pair", "two").out.splitlines()
     assert [json.loads(line)["id"] for line in lines] == [str(number + 1) for number in range(60)]
-    refused = cli("predict", out, table, "--text", "one")
-    assert refused.status == 2
-    assert "fine-tuned on pairs" in refused.err
+    assert cli("export", out, "--out", tmp_path / "exported").status == 0
+    for model in (out, out / "model", tmp_path / "exported"):
+        refused = cli("predict", model, table, "--text", "one")
+        assert refused.status == 2
+        assert "fine-tuned on pairs" in refused.err
 
 
 def test_labels_follow_their_names_and_not_their_positions(cli, saved, pairs):

@@ -1,0 +1,57 @@
+import pytest
+
+from flaxtok.config import flattened, merged, read_yaml, with_overrides
+from flaxtok.errors import UserError
+from flaxtok.study.settings import Settings
+
+
+def written(tmp_path, text, encoding="utf-8"):
+    path = tmp_path / "study.yaml"
+    path.write_bytes(text.encode(encoding))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("1e-3", 0.001), ("10_000", 10_000), ("no", "no"), ("007", "007"), ("1:30", "1:30")],
+)
+def test_values_mean_what_a_person_meant_in_a_file_and_after_set(tmp_path, text, value):
+    assert read_yaml(written(tmp_path, f"\ufeffa:\r\n  b: {text}\r\n")) == {"a": {"b": value}}
+    assert with_overrides({"a": {"c": 1}}, [f"a.b={text}"]) == {"a": {"b": value, "c": 1}}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "message"),
+    [
+        ("a: 1\nb: 2\na: 3", "utf-8", "line 3: invalid YAML: repeated key 'a'"),
+        ("a: [1", "utf-8", "invalid YAML"),
+        ("- a", "utf-8", "expected keys with values"),
+        ("a: نص", "cp1256", "not UTF-8"),
+        ("a: !!python/name:os.getcwd", "utf-8", "invalid YAML"),
+    ],
+)
+def test_a_faulty_file_is_named_with_its_cause(tmp_path, text, encoding, message):
+    with pytest.raises(UserError, match=rf"study\.yaml.*{message}"):
+        read_yaml(written(tmp_path, text, encoding))
+
+
+@pytest.mark.parametrize(
+    ("tree", "message"),
+    [
+        ({"pretrian": {}}, "unknown key 'pretrian'. Did you mean 'pretrain'?"),
+        ({"model": {"size": "Base"}}, "model.size: unknown value 'Base'. Did you mean 'base'?"),
+        ({"pretrain": {"steps": -1}}, "pretrain.steps: input should be greater than or equal to 0"),
+        ({"pretrain": {"seeds": [1, 1]}}, "each once"),
+        ({"pretrain": 5}, "pretrain: expected keys with values, not 5."),
+    ],
+)
+def test_a_faulty_setting_is_one_line_that_names_its_key(tree, message):
+    with pytest.raises(UserError) as refusal:
+        Settings.parse(tree, "here")
+    assert message in str(refusal.value)
+    assert "\n" not in str(refusal.value)
+
+
+def test_sections_merge_and_lists_are_replaced():
+    both = merged({"a": {"b": [1, 2], "c": 3}}, {"a": {"b": [4]}})
+    assert flattened(both) == {"a.b": [4], "a.c": 3}

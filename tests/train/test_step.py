@@ -1,0 +1,123 @@
+"""The optimizer step: against PyTorch, split into passes, and compiled once."""
+
+import numpy as np
+import pytest
+
+from flaxtok.hub.bert_config import write_config
+from flaxtok.hub.names import other_layout, torch_name
+from flaxtok.model.config import Head
+from flaxtok.tasks.masked_lm import masked_lm_loss
+from flaxtok.train.config import HardwareConfig, TrainConfig
+from flaxtok.train.loop import train
+from flaxtok.train.optimizer import learning_rate_at
+from flaxtok.train.step import train_step
+from flaxtok.train.trainer import Trainer
+from tests.model.batches import SHAPE, picked, random_weights, rows_of, texts
+
+WEIGHTS = random_weights(SHAPE, Head())
+STEPS = 10
+SETTINGS = {"learning_rate": 0.01, "warmup": 0.2, "weight_decay": 0.3, "dropout": 0}
+
+
+def trainer(seed=0, **keys):
+    config = TrainConfig(precision="float32", **SETTINGS | keys)
+    parts = SHAPE, Head(), WEIGHTS, masked_lm_loss, config, HardwareConfig()
+    return Trainer(*parts, steps=STEPS, seed=seed)
+
+
+def rows_at(step):
+    """Rows with very different numbers of targets, so that a mean of means would show."""
+    return [texts([9, 12, 8], step), texts([2], step + 100), texts([31], step + 200), []]
+
+
+def batch_at(step):
+    return picked(rows_of(rows_at(step)))
+
+
+def losses(trainer, batch_at=batch_at):
+    return [trainer.step(trainer.place(batch_at(step)))["loss"].item() for step in range(STEPS)]
+
+
+@pytest.mark.slow
+def test_ten_packed_steps_match_pytorch_s_padded_ones(torch):
+    import transformers
+
+    no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    config = transformers.BertConfig(**write_config(SHAPE, Head(), pad_id=0), **no_dropout)
+    model = transformers.BertForMaskedLM(config)
+    named = {path: model.get_parameter(torch_name(path, Head())) for path in WEIGHTS}
+    assert len(named) == len(list(model.parameters()))
+    for path, parameter in named.items():
+        parameter.data.copy_(torch.from_numpy(other_layout(path, WEIGHTS[path])))
+    groups = {True: [], False: []}
+    for name, parameter in model.named_parameters():
+        groups["bias" not in name and "LayerNorm" not in name].append(parameter)
+    optimizer = torch.optim.AdamW(
+        [{"params": group, "weight_decay": 0.3 * decays} for decays, group in groups.items()], 0.01
+    )
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, 2, STEPS)
+
+    expected, norms = [], []
+    for step in range(STEPS):
+        padded = rows_of([[text] for row in rows_at(step) for text in row])
+        labels = np.where(padded["weights_BP"], padded["targets_BP"], -100)
+        ids, mask, labels = (
+            torch.from_numpy(array).long()
+            for array in (padded["ids_BT"], padded["segments_BT"], labels)
+        )
+        loss = model(ids, attention_mask=mask, labels=labels).loss
+        loss.backward()
+        norms.append(torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0).item())
+        optimizer.step(), schedule.step(), optimizer.zero_grad()
+        expected.append(loss.item())
+
+    ours = trainer()
+    np.testing.assert_allclose(losses(ours), expected, 0, 1e-5)
+    assert max(norms) > 1, "the clipping was never exercised"
+    for path, array in ours.weights().items():
+        # Softmax ignores the keys' bias, so Adam moves it by rounding noise alone.
+        if not path.endswith("key.bias"):
+            theirs = other_layout(path, named[path].detach().numpy())
+            np.testing.assert_allclose(array, theirs, 0, 1e-4, err_msg=path)
+
+
+@pytest.mark.parametrize("passes", [2, pytest.param(3, marks=pytest.mark.slow)])
+def test_accumulation_divides_by_the_targets_of_the_whole_batch(passes):
+    np.testing.assert_allclose(losses(trainer(accumulate=passes)), losses(trainer()), 0, 1e-5)
+
+
+def test_without_targets_the_loss_is_zero_and_only_matrices_decay():
+    def without_targets(step):
+        return batch_at(step) | {"weights_BP": np.zeros((4, 16), np.float32)}
+
+    idle = trainer()
+    assert losses(idle, without_targets) == [0] * STEPS
+    shrunk = np.prod([1 - 0.3 * learning_rate_at(idle.config, STEPS, s) for s in range(STEPS)])
+    for path, array in idle.weights().items():
+        factor = 1 if path.endswith((".bias", ".scale")) else shrunk
+        np.testing.assert_allclose(array, WEIGHTS[path] * factor, 1e-5, err_msg=path)
+
+
+def test_runs_that_differ_in_seed_and_rate_compile_one_step_between_them():
+    before = train_step._cache_size()
+    results = [
+        train(trainer(seed, learning_rate=rate, dropout=0.25), batch_at, None, label="")["loss"]
+        for seed, rate in ((0, 0.01), (0, 0.01), (1, 0.01), (0, 0.02))
+    ]
+    assert train_step._cache_size() == before + 1
+    assert results[0] == results[1]
+    assert len(set(results)) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("decay", "name"),
+    [("linear", "linear"), ("cosine", "cosine"), ("none", "constant_with_warmup")],
+)
+def test_the_schedules_are_transformers(torch, decay, name):
+    import transformers
+
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1e-4)
+    (factor,) = transformers.get_scheduler(name, optimizer, 7, 70).lr_lambdas
+    ours = [learning_rate_at(TrainConfig(decay=decay), 70, step) for step in range(70)]
+    np.testing.assert_allclose(ours, [1e-4 * factor(step) for step in range(70)])
