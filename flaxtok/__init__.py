@@ -1,3 +1,23 @@
-"""Train tokenizers and BERTs in JAX, and find out which tokenizer is better."""
+"""Train tokenizers and BERTs in JAX, and find out which tokenizer is better.
+
+`__all__` is the whole public API. The modules below it may change in any release.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from flaxtok.errors import FlaxtokError, UserError
+
+if TYPE_CHECKING:
+    from flaxtok.study.run import RunResult, run_study
 
 __version__ = "0.1.0"
+__all__ = ["FlaxtokError", "RunResult", "UserError", "__version__", "run_study"]
+
+
+def __getattr__(name: str) -> Any:
+    """These import JAX, which `flaxtok --help` and the text stages must not wait for."""
+    if name in ("RunResult", "run_study"):
+        from flaxtok.study import run
+
+        return getattr(run, name)
+    raise AttributeError(f"module 'flaxtok' has no attribute '{name}'")

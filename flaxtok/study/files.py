@@ -42,7 +42,12 @@ def read_study_file(path: Path, extended_by: tuple[Path, ...] = ()) -> Tree:
     """The file's keys over those of the study that it extends."""
     if path.resolve() in extended_by:
         raise UserError(f"{path}: `extends` leads back to this file.")
-    tree = {key: value for key, value in read_yaml(path).items() if value is not None}
+    return completed(read_yaml(path), path, extended_by)
+
+
+def completed(keys: Tree, path: Path, extended_by: tuple[Path, ...] = ()) -> Tree:
+    """`keys` as if they were written at `path`: anchored there, and over what they extend."""
+    tree = {key: value for key, value in keys.items() if value is not None}
     try:
         tree = anchored(tree, path.resolve().parent)
     except UserError as error:

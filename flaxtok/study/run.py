@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flaxtok import artifacts
+from flaxtok.config import Tree
 from flaxtok.errors import DiskFullError, FlaxtokError, PreemptedError, unknown_name
 from flaxtok.progress import say, warn
 from flaxtok.study.arms import Arm
@@ -18,19 +19,20 @@ from flaxtok.study.wrap_up import RunResult, wrap_up
 
 
 def run_study(
-    study: str | Path,
+    study: str | Path | Tree,
     out: str | Path | None = None,
     *,
     overrides: Sequence[str] = (),
     until: str = "report",
     only: Sequence[str] = (),
 ) -> RunResult:
-    """Run a study file or a shipped config, as `flaxtok run` does. Call it again to resume.
+    """Run a study as `flaxtok run` does. Call it again to resume.
 
+    `study` is a file, the name of a shipped config, or a dict with a study's keys.
     `overrides` are `KEY=VALUE` strings. A job that fails is listed in the result's `failures`,
     and the others go on.
     """
-    loaded = load_study(study, overrides)
+    loaded = load_study(study, [overrides] if isinstance(overrides, str) else overrides)
     arms, last = loaded.select([only] if isinstance(only, str) else only), last_stage(until)
     if loaded.config.hardware.spans_hosts and last in ("finetune", "report"):
         say("Several hosts only pretrain. Afterwards, run the study on one host for the rest.")

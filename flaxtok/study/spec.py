@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +15,7 @@ from flaxtok.errors import UserError, unknown_name
 from flaxtok.sources.config import TaskConfig
 from flaxtok.sources.task_files import task_files
 from flaxtok.study.arms import Arm, expand_arms
-from flaxtok.study.files import find_study, read_study_file, written
+from flaxtok.study.files import completed, find_study, read_study_file, written
 from flaxtok.study.overrides import warn_of_unreached_arms, with_study_overrides
 from flaxtok.study.settings import Settings, layered, overridden
 from flaxtok.tasks.config import FinetuneConfig
@@ -100,10 +102,15 @@ class Study:
         return {task.name: task_files(task).finetune for task in self.config.tasks}
 
 
-def load_study(name: str | Path, overrides: Sequence[str] = ()) -> Study:
-    """`name` is a file or a shipped config. Paths in `overrides` start at the working folder."""
-    path = find_study(str(name))
-    tree = with_study_overrides(read_study_file(path), overrides)
+def load_study(source: str | Path | Tree, overrides: Sequence[str] = ()) -> Study:
+    """From a file, a shipped config or keys. Paths outside a file start at the working folder."""
+    if isinstance(source, dict):
+        name = path = Path("study")
+        tree = completed(json.loads(json.dumps(source, default=os.fspath)), path)
+    else:
+        name, path = Path(source), find_study(str(source))
+        tree = read_study_file(path)
+    tree = with_study_overrides(tree, overrides)
     config = StudyConfig.parse(tree, name)
     tasks = tuple(_with_shared_keys(task, config.task, name) for task in config.tasks)
     config = config.model_copy(update={"tasks": tasks})
