@@ -11,5 +11,5 @@ tokenizers:
   prefix-free: {algorithm: wordpiece, prefix: false}
 model: {size: tiny, max_length: 128, init: neighbour}
 pretrain: {steps: 3000, batch_size: 16, learning_rate: 2e-3, dropout: 0, seeds: [0]}
-finetune: {epochs: 3, seeds: [0]}
+finetune: {epochs: 3, learning_rate: 1e-3, seeds: [0]}
 tasks: [ans-stance, anercorp, arcd]
