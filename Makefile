@@ -11,7 +11,7 @@ setup: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("flaxtok needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[tfds,test]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[tfds,test]'
 	touch $@
 
 demo: setup

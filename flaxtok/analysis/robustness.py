@@ -7,10 +7,9 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pyarabic import araby
-
 from flaxtok.config import Tree
 from flaxtok.progress import progress_bar
+from flaxtok.tokenizer.arabic import araby
 from flaxtok.tokenizer.tokenizer import Tokenizer
 
 _LETTER = "[\u0621-\u063a\u0641-\u064a]"

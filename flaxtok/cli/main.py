@@ -1,7 +1,6 @@
 """The `flaxtok` program. Commands import their rooms when called, so that --help is quick."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 
 import typer
@@ -50,8 +49,6 @@ app.add_typer(data.app, name="data")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # PyArabic has these, and Python 3.12 prints them when it first compiles the module.
-    warnings.filterwarnings("ignore", ".*invalid escape sequence", SyntaxWarning)
     try:
         app(arguments, prog_name="flaxtok")
     except FlaxtokError as error:

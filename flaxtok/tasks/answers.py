@@ -6,9 +6,8 @@ import string
 import unicodedata
 from collections.abc import Callable
 
-from pyarabic import araby
-
 from flaxtok.sources.examples import Question
+from flaxtok.tokenizer.arabic import araby
 
 ANSWER_METRICS = ("exact_match", "f1", "squad_exact_match", "squad_f1")
 

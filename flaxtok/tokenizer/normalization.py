@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import get_args
 
-from pyarabic import araby
 from tokenizers import Regex, normalizers
 
+from flaxtok.tokenizer.arabic import araby
 from flaxtok.tokenizer.config import Step
 
 # Control characters other than white space, soft hyphen, joiners, direction marks, variation

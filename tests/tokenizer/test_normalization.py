@@ -1,5 +1,8 @@
 import json
+import os
 import random
+import subprocess
+import sys
 import typing
 
 import pytest
@@ -61,3 +64,9 @@ def test_the_order_in_which_steps_are_listed_changes_nothing():
 
 def test_without_steps_text_is_left_alone():
     assert built("byte-bpe", normalize=()).normalize("\ufefb\u064e\u200f") == "\ufefb\u064e\u200f"
+
+
+def test_compiling_pyarabic_prints_nothing(tmp_path):
+    command = [sys.executable, "-Wd", "-c", "import flaxtok.tokenizer.arabic"]
+    without_bytecode = os.environ | {"PYTHONPYCACHEPREFIX": str(tmp_path)}
+    assert subprocess.run(command, env=without_bytecode, capture_output=True).stderr == b""
