@@ -22,7 +22,7 @@ def texts(lengths, seed=0, shape=SHAPE):
 
 
 def rows_of(rows, length=SHAPE.max_length):
-    """Each row's texts end to end. Every third token of a text is a target: the id after its own."""
+    """Each row's texts end to end. Every third token is a target: the id after its own."""
     ids_BT, segments_BT, positions_BT = np.zeros((3, len(rows), length), np.int32)
     for row, row_texts in enumerate(rows):
         start = 0

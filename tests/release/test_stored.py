@@ -1,0 +1,123 @@
+"""What each released format version wrote must still open, whole."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from flaxtok.artifacts import FORMAT_VERSIONS
+from flaxtok.tokenizer.tokenizer import Tokenizer
+from tests.release.store_example import STORED
+
+ARCHIVES = sorted(STORED.glob("*.tar.xz"))
+EXPORT = Path("run/models/wordpiece")
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name, autouse=True)
+def example(request, tmp_path, monkeypatch):
+    with tarfile.open(request.param) as tar:
+        tar.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def artifact(kind):
+    return {"run": Path("run"), "export": EXPORT}.get(kind) or min(
+        Path("run/artifacts", kind).iterdir()
+    )
+
+
+def manifest(kind):
+    return json.loads((artifact(kind) / "manifest.json").read_text("utf-8"))
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes), "utf-8")
+
+
+def assert_same_weights(folder, tolerance):
+    found, stored = (load_file(Path(each, "model.safetensors")) for each in (folder, EXPORT))
+    assert found.keys() == stored.keys()
+    for name in stored:
+        np.testing.assert_allclose(found[name], stored[name], rtol=0, atol=tolerance, err_msg=name)
+
+
+def test_every_current_format_version_has_an_example():
+    found = set()
+    for archive in ARCHIVES:
+        with tarfile.open(archive) as tar:
+            names = [name for name in tar.getnames() if name.endswith("/manifest.json")]
+            manifests = [json.load(tar.extractfile(name)) for name in names]
+        found |= {(each["kind"], each["format_version"]) for each in manifests}
+    assert found >= set(FORMAT_VERSIONS.items())
+
+
+@pytest.mark.parametrize("kind", ["tokenizer", "pretrain", "export"])
+def test_the_tokenizer_gives_the_same_ids(kind):
+    [(text, ids)] = json.loads(Path("ids.json").read_text()).items()
+    assert Tokenizer.load(artifact(kind)).encode([text])[0].ids.tolist() == ids
+
+
+def test_the_checkpoint_exports_to_the_same_weights(cli):
+    assert cli("export", artifact("pretrain"), "--out", "again").status == 0
+    assert_same_weights("again", tolerance=0)
+
+
+@pytest.mark.slow
+def test_an_interrupted_pretraining_resumes_on_the_packed_rows_to_the_same_weights(cli):
+    folder = artifact("pretrain")
+    shutil.rmtree(folder / "checkpoints" / "4")
+    edit(folder / "manifest.json", finished=False)
+    resumed = cli("pretrain", artifact("pack"), "--out", folder, "--config", "study.yaml")
+    assert resumed.status == 0, resumed.err
+    assert "step 2" in resumed.err
+    assert cli("export", folder, "--out", "again").status == 0
+    assert_same_weights("again", tolerance=2e-6)
+
+
+@pytest.mark.slow
+def test_the_fine_tuned_model_gives_its_score(cli):
+    Path("topics.yaml").write_text("{kind: classify, train: topics.csv}")
+    found = cli("evaluate", artifact("finetune"), "--task", "topics.yaml", "--json").json
+    assert found["f1"] == pytest.approx(manifest("finetune")["summary"]["scores"]["test"]["f1"])
+
+
+@pytest.mark.slow
+def test_the_run_makes_its_report_again_with_no_new_work(cli):
+    def manifests():
+        return {path: path.read_bytes() for path in Path("run/artifacts").rglob("manifest.json")}
+
+    before, results = manifests(), Path("run/results.csv").read_bytes()
+    Path("run/report.html").unlink()
+    assert cli("run", "study.yaml", "--out", "run").status == 0
+    assert manifests() == before
+    assert Path("run/results.csv").read_bytes() == results
+    assert Path("run/report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "command"),
+    [
+        ("tokenizer", "tokenizer show {} --text a"),
+        ("pack", "pretrain {} --out new"),
+        ("pretrain", "export {} --out new"),
+        ("finetune", "export {} --out new"),
+        ("export", "export {} --out new"),
+        ("run", "run study.yaml --out {}"),
+    ],
+)
+def test_a_newer_format_is_refused_by_name(cli, kind, command):
+    edit(artifact(kind) / "manifest.json", format_version=99)
+    refused = cli(*command.format(artifact(kind)).split())
+    assert refused.status == 2
+    assert f"{kind} format version 99" in refused.err
+
+
+def test_a_newer_checkpoint_is_refused_by_name(cli):
+    edit(artifact("pretrain") / "checkpoints/4/about/metadata", format_version=99)
+    refused = cli("export", artifact("pretrain"), "--out", "new")
+    assert refused.status == 2
+    assert "checkpoint format version 99" in refused.err
