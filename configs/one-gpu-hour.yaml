@@ -3,7 +3,8 @@
 #   flaxtok run one-gpu-hour
 #
 # Hardware: one H100, and about 20 GB of disk.
-# Cost: COST
+# Cost: 3.7e17 FLOPs of pretraining, or 20 minutes at 35% of the peak. With packing and
+#   fine-tuning, about an hour. These are estimates: it has never run on a GPU.
 
 corpus: {files: [wikipedia-ar], held_out: 0.002}
 

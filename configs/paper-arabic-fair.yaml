@@ -5,7 +5,8 @@
 #   flaxtok run paper-arabic-fair
 #
 # Hardware: one H100 or a TPU host, and about 100 GB of disk. With --only, a machine for each arm.
-# Cost: COST
+# Cost: --dry-run estimates 6.1e19 FLOPs, or 49 hours at 35% of an H100's peak, before
+#   fine-tuning. It has never run at this size.
 
 extends: paper-arabic
 

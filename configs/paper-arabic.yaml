@@ -5,7 +5,8 @@
 #
 # Hardware: one GPU with 24 GB or more, and about 250 GB of disk.
 # Cost: the paper reports 133 to 147 hours on an RTX 4090 for each of the three pretrainings.
-#   COST
+#   --dry-run estimates 6.7e19 FLOPs for all three, or 54 hours at 35% of an H100's peak, before
+#   fine-tuning. It has never run at this size.
 #
 # This keeps the paper's weaknesses: one pretraining seed, a different normalizer in each arm,
 # and an epoch chosen on the reported split. For a comparison, use paper-arabic-fair.

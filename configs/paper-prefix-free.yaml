@@ -5,7 +5,8 @@
 #   flaxtok run paper-prefix-free
 #
 # Hardware: one GPU with 40 GB or more (the paper used an A100), and about 20 GB of disk.
-# Cost: COST
+# Cost: --dry-run estimates 8.7e16 FLOPs of pretraining, or 4 minutes at 35% of an H100's peak.
+#   The 150 fine-tunings take hours. It has never run at this size.
 #
 # All three arms descend from one pretraining, so the verdict is about these checkpoints.
 # docs/method.md lists what could not be copied.

@@ -3,7 +3,8 @@
 #   flaxtok run vocabulary-sweep
 #
 # Hardware: one GPU or TPU host, and about 60 GB of disk.
-# Cost: COST
+# Cost: --dry-run estimates 3.6e18 FLOPs, or 3 hours at 35% of an H100's peak, before
+#   fine-tuning. It has never run at this size.
 #
 # A larger vocabulary costs more for each token and needs fewer of them, so the arms get equal
 # work. For equal text, add --set pretrain.epochs=2.

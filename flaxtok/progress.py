@@ -26,7 +26,7 @@ class Bar:
 
     def __init__(self, live: progress.Progress, label: str, total: float | None, done: float):
         self._live, self._label = live, label
-        self._id = live.add_task(label, total=total, completed=done, note="")
+        self._id = live.add_task(label, total=total, completed=int(done), note="")
         self._next_line_at = time.monotonic() + _FIRST_LOG_LINE_SECONDS
 
     def advance(self, amount: float = 1, note: str | None = None) -> None:

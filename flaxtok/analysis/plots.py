@@ -119,7 +119,7 @@ def _label(drawn: "Figure", axes: "Axes", points: list[Tree]) -> None:
                 break
         taken.append(box)
         to_data = axes.transData.inverted().transform
-        label.set_position(to_data(centre))
+        label.set_position(tuple(to_data(centre)))
         if reach > 4:
             end_x, end_y = to_data(np.clip((x, y), box.min, box.max))
             line = [point["x"], end_x], [point["y"], end_y]

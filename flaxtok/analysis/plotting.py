@@ -43,10 +43,11 @@ def figure(width: float = 7.0, height: float = 4.0) -> Iterator["Figure"]:
     import matplotlib.style
     from matplotlib.figure import Figure
     from matplotlib.font_manager import fontManager
+    from matplotlib.rcsetup import cycler
 
     installed = set(fontManager.get_font_names())
     fonts = ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
-    cycle = matplotlib.cycler(linestyle=["-", "--", ":"]) * matplotlib.cycler(color=COLOURS)
+    cycle = cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS)
     style: dict[str, Any] = {**_STYLE, "font.family": fonts, "axes.prop_cycle": cycle}
     with matplotlib.style.context(["default", style]):
         yield Figure(figsize=(width, height), layout="constrained")

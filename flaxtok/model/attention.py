@@ -37,13 +37,13 @@ def attend(
         weights_BNQT = dropout(weights_BNQT, execution.attention_dropout, dropout_key)
         return product("bnqt,btnh->bqnh", execution.dtype, weights_BNQT, value_BTNH)
 
-    operands = [array.astype(execution.dtype) for array in (query_BQNH, key_BTNH, value_BTNH)]
+    query, key, value = (x.astype(execution.dtype) for x in (query_BQNH, key_BTNH, value_BTNH))
     if execution.attention == "cudnn":
         context_BTNH = jax.nn.dot_product_attention(
-            *operands, mask=visible_B1QT, scale=1.0, implementation="cudnn"
+            query, key, value, mask=visible_B1QT, scale=1.0, implementation="cudnn"
         )
     else:
-        context_BTNH = _splash(operands, query_segments_BQ, segments_BT)
+        context_BTNH = _splash([query, key, value], query_segments_BQ, segments_BT)
     return context_BTNH.astype(jnp.float32)
 
 

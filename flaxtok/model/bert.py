@@ -4,7 +4,7 @@ Axes: B rows, T columns, P picked columns, D width, N heads, H head width, C out
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from flaxtok.model.products import product
 
 Arrays = Mapping[str, jax.Array]
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),
     "gelu_new": functools.partial(jax.nn.gelu, approximate=True),
     "relu": jax.nn.relu,
@@ -144,7 +144,7 @@ class Bert(nnx.Module):
         """
         embedding_key, head_key, *layer_keys = _keys(key, len(self.layers) + 2)
         x = dropout(self.embeddings(batch), execution.dropout, embedding_key)
-        run_layer = functools.partial(Layer.__call__, execution=execution)
+        run_layer: Callable[..., jax.Array] = functools.partial(Layer.__call__, execution=execution)
         if execution.remat:
             run_layer = jax.checkpoint(run_layer)
         for layer, layer_key in zip(self.layers, layer_keys, strict=True):

@@ -32,7 +32,7 @@ def catalog_overview() -> list[Tree]:
     for name, entry in catalog.tasks().items():
         config = TaskConfig(name=name)
         task = task_files(config)
-        row = {"name": name, "group": task.group, "kind": task.kind}
+        row: Tree = {"name": name, "group": task.group, "kind": task.kind}
         row |= {"available": is_available(config), "route": _route(task)}
         rows.append(row | entry.about.tree() | {"paper_name": entry.paper_name})
     for name, corpus in catalog.corpora().items():

@@ -45,7 +45,8 @@ def carve(examples: Sequence[Any], share: float, seed: int, purpose: str) -> tup
                 owed -= len(members[key])
     if not taken and len(keys) > 1:
         taken.add(max(by_class.values(), key=len)[0])
-    rest, part = [], []
+    rest: list[Any] = []
+    part: list[Any] = []
     for example in examples:
         (part if content(example) in taken else rest).append(example)
     return rest, part

@@ -65,8 +65,8 @@ def load_task(config: TaskConfig) -> TaskData:
         "overlap": {split: splits.overlap(parts["train"], parts[split]) for split in SPLITS[1:]},
         "unseen_labels": [label for label in labels if label not in seen],
     }
-    notes["warnings"] = _warnings(task, parts, notes) + label_warnings(task, labels)
-    for warning in notes["warnings"]:
+    notes["warnings"] = warnings = _warnings(task, parts, notes) + label_warnings(task, labels)
+    for warning in warnings:
         warn(f"{task.name}: {warning}")
     entry = catalog.tasks()[task.name] if task.folder else None
     return TaskData(

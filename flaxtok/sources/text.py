@@ -60,7 +60,8 @@ def known_encoding(name: str) -> str:
 
 def read_lines(path: str | Path, encoding: str = "utf-8") -> Iterator[str]:
     """The file's lines without their endings. Only LF, CRLF and CR end a line."""
-    number, pending, size = 1, [], 0
+    pending: list[str] = []
+    number, size = 1, 0
     for block in read_blocks(path, encoding):
         *lines, rest = block.split("\n")
         if lines:

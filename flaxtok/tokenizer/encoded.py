@@ -55,7 +55,7 @@ def joined(parts: Iterable[FlatTokens]) -> FlatTokens:
     return FlatTokens(*map(np.concatenate, columns))
 
 
-def _concatenated(lists: Iterable[Iterable[int]]) -> NDArray[np.int64]:
+def _concatenated(lists: Iterable[Iterable[int | None]]) -> NDArray[np.int64]:
     return np.fromiter(itertools.chain.from_iterable(lists), np.int64)
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import tokenizers
 
@@ -27,7 +28,7 @@ def merge_by_frequency(
     `first_entries` must hold every character in each form that it takes in `counts`. Ties go by
     id, and the library would number any that it had to add itself in a random order.
     """
-    affixes = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
+    affixes: dict[str, Any] = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=size,
         special_tokens=list(first_entries),

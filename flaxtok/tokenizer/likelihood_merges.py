@@ -60,7 +60,7 @@ def _spelled(counts: WordCounts, vocabulary: dict[str, int], prefix: str) -> tup
 
 
 def _x_ln_x(x: Ints | int) -> NDArray[np.float64]:
-    return x * np.log(np.maximum(x, 1))
+    return x * np.log(np.maximum(x, 1), dtype=np.float64)
 
 
 class _Pairs:
@@ -211,6 +211,6 @@ class _Pairs:
             self._shortlist = np.concatenate([self._shortlist, _distinct(pairs)])
 
 
-def _distinct(*arrays: Ints) -> Ints:
+def _distinct(*arrays: NDArray[np.integer]) -> Ints:
     values = np.sort(np.concatenate(arrays))
     return values[np.append(True, values[1:] != values[:-1])]

@@ -18,7 +18,7 @@ _NORMAL, _CONTROL, _USER_DEFINED = 1, 3, 4
 def parse_model(serialized: bytes) -> Any:
     from sentencepiece import sentencepiece_model_pb2
 
-    return sentencepiece_model_pb2.ModelProto.FromString(serialized)
+    return sentencepiece_model_pb2.ModelProto.FromString(serialized)  # type: ignore[attr-defined]
 
 
 def converted_model(proto: Any) -> models.Model:
@@ -67,7 +67,9 @@ def read_model_file(path: Path) -> tuple[Pipeline, Roles]:
     backend = tokenizers.Tokenizer(converted_model(proto))
     backend.normalizer = _normalizer(proto.normalizer_spec)
     scheme = "always" if proto.normalizer_spec.add_dummy_prefix else "never"
-    splitters = [pre_tokenizers.Metaspace(prepend_scheme=scheme, split=spec.split_by_whitespace)]
+    splitters: list[pre_tokenizers.PreTokenizer] = [
+        pre_tokenizers.Metaspace(prepend_scheme=scheme, split=spec.split_by_whitespace)
+    ]
     fixed = [piece.piece for piece in proto.pieces if piece.type == _USER_DEFINED]
     if fixed:
         longest_first = "|".join(map(re.escape, sorted(fixed, key=len, reverse=True)))
@@ -79,7 +81,7 @@ def read_model_file(path: Path) -> tuple[Pipeline, Roles]:
 
 
 def _normalizer(spec: Any) -> normalizers.Normalizer:
-    parts = []
+    parts: list[normalizers.Normalizer] = []
     if spec.precompiled_charsmap:
         parts.append(normalizers.Precompiled(spec.precompiled_charsmap))
     if spec.remove_extra_whitespaces:

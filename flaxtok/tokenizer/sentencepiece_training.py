@@ -3,6 +3,7 @@
 import io
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -26,7 +27,7 @@ def train_sentencepiece(counts: WordCounts, config: TokenizerConfig) -> tokenize
 
     written = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
-        options = {"model_type": "bpe"}
+        options: dict[str, Any] = {"model_type": "bpe"}
         if config.algorithm == "unigram":
             seeds = Path(folder, "seeds.tsv")
             rows = (f"{piece}\t{score}\n" for piece, score in seed_pieces(counts).items())

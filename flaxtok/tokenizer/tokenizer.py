@@ -51,9 +51,10 @@ class Tokenizer:
     def __init__(self, pipeline: Pipeline, roles: Mapping[str, str]):
         self.pipeline, self.roles = for_bert(pipeline, roles)
         self.backend = as_backend(self.pipeline)
-        self.vocab_size: int = max(self.backend.get_vocab().values()) + 1
+        vocabulary = self.backend.get_vocab()
+        self.vocab_size: int = max(vocabulary.values()) + 1
         self.id_dtype = np.uint16 if self.vocab_size <= 2**16 else np.uint32
-        ids = {role: int(self.backend.token_to_id(token)) for role, token in self.roles.items()}
+        ids = {role: vocabulary[token] for role, token in self.roles.items()}
         self.pad_id, self.unk_id, self.mask_id = ids["pad"], ids["unk"], ids["mask"]
         self.cls_id, self.sep_id = ids["cls"], ids["sep"]
         self.special_ids: tuple[int, ...] = tuple(

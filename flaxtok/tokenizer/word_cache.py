@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tokenizers
+from numpy.typing import NDArray
 
 from flaxtok.tokenizer.encoded import (
     FlatTokens,
@@ -48,7 +50,8 @@ class WordCache:
         lengths = counts[indices]
         tokens = ranges(firsts[indices], lengths)
         tokens_before = np.concatenate([[0], np.cumsum(lengths)])
-        line_lengths = np.diff(tokens_before[np.from_dlpack(words_by_line.offsets)])
+        first_words: NDArray[Any] = np.from_dlpack(words_by_line.offsets)
+        line_lengths = np.diff(tokens_before[first_words])
         return FlatTokens(self._ids[tokens], self._word_starts[tokens], line_lengths)
 
     def _slots_of(self, words: list[str]) -> np.ndarray:

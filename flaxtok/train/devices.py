@@ -97,7 +97,7 @@ def _keep_compiled_steps() -> None:
 
     Not on CPU, where compiling takes seconds and cached code is tied to one processor model.
     """
-    if jax.default_backend() != "cpu" and not jax.config.jax_compilation_cache_dir:
+    if jax.default_backend() != "cpu" and not jax.config.values["jax_compilation_cache_dir"]:
         cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
         jax.config.update("jax_compilation_cache_dir", str(cache / "flaxtok" / "jax"))
 

@@ -17,7 +17,7 @@ def reuse_freed_memory() -> None:
     kernel, which must then fault in and zero every page again: a quarter of a small model's step.
     """
     has_accelerator = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
-    is_cpu = jax.config.jax_platforms == "cpu" or not has_accelerator
+    is_cpu = jax.config.values["jax_platforms"] == "cpu" or not has_accelerator
     if is_cpu and platform.libc_ver()[0] == "glibc":
         set_option = ctypes.CDLL(None).mallopt
         set_option(_ARENA_MAX, 1)

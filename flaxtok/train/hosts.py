@@ -42,7 +42,8 @@ def join(hardware: HardwareConfig) -> None:
 
 def silence_cpu_collectives() -> None:
     """Gloo reports each connection on standard output, which --json promises to keep clean."""
-    if jax.process_count() > 1 and jax.default_backend() == "cpu" and sys.stdout is sys.__stdout__:
+    is_unchanged = sys.stdout is sys.__stdout__
+    if jax.process_count() > 1 and jax.default_backend() == "cpu" and is_unchanged:
         sys.stdout.flush()
         sys.stdout = os.fdopen(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -30,12 +30,12 @@ def state_sharding(mesh: Mesh, shape: tuple[int, ...]) -> NamedSharding:
 
 def place_weights(mesh: Mesh, weights: Mapping[str, Any]) -> dict[str, jax.Array]:
     """Each device gets its own copy of its part, so that the result can be donated."""
-    return {
-        path: jax.make_array_from_callback(
-            array.shape, state_sharding(mesh, array.shape), lambda part, a=array: np.array(a[part])
-        )
-        for path, array in weights.items()
-    }
+
+    def place(array: Any) -> jax.Array:
+        sharding = state_sharding(mesh, array.shape)
+        return jax.make_array_from_callback(array.shape, sharding, lambda at: np.array(array[at]))
+
+    return {path: place(array) for path, array in weights.items()}
 
 
 def place_rows(mesh: Mesh, batch: Batch, passes: int = 1) -> dict[str, jax.Array]:

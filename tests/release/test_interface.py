@@ -34,9 +34,7 @@ def test_help_imports_nothing_heavy():
         ("tokenizer train corpus.txt --algorithm unigarm --out t", "unigram"),
     ],
 )
-def test_a_typo_gets_one_line_with_the_nearest_name(
-    cli, tmp_path, monkeypatch, command, nearest
-):
+def test_a_typo_gets_one_line_with_the_nearest_name(cli, tmp_path, monkeypatch, command, nearest):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "corpus.txt").write_text("text")
     refused = cli(*command.split())

@@ -8,6 +8,7 @@ from flaxtok.study.outcome import ArmOutcome
 from flaxtok.study.report import figures
 from flaxtok.study.report.document import (
     Block,
+    Entry,
     Gallery,
     Row,
     Table,
@@ -132,7 +133,10 @@ def _likelihood(findings: Findings) -> Iterator[Block]:
     for arm in sorted(arms, key=lambda arm: group_of.get(arm.name, 0)):
         result = results[arm.name]
         group = [f"group {group_of.get(arm.name, '?')}"] if len(groups) > 1 else []
-        scores = [bits_per_character(arm).entry(3), percent(result["unknown_rate"], 2)]
+        scores: list[Entry | str] = [
+            bits_per_character(arm).entry(3),
+            percent(result["unknown_rate"], 2),
+        ]
         rows.append([label(arm), *group, *scores, number(result["characters"], 0)])
     extra = ["Comparable within"] if len(groups) > 1 else []
     yield Table(
