@@ -10,6 +10,9 @@ tokenizers:
   bbpe: {algorithm: byte-bpe}
   prefix-free: {algorithm: wordpiece, prefix: false}
 model: {size: tiny, max_length: 128, init: neighbour}
-pretrain: {steps: 3000, batch_size: 16, learning_rate: 2e-3, dropout: 0, seeds: [0]}
+pretrain: {steps: 4000, batch_size: 16, learning_rate: 2e-3, dropout: 0, seeds: [0]}
 finetune: {epochs: 3, learning_rate: 1e-3, seeds: [0]}
-tasks: [ans-stance, anercorp, arcd]
+tasks:
+  - ans-stance
+  - {name: anercorp, finetune: {epochs: 6, learning_rate: 2e-3}}
+  - arcd

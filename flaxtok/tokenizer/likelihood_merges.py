@@ -60,7 +60,7 @@ def _spelled(counts: WordCounts, vocabulary: dict[str, int], prefix: str) -> tup
 
 
 def _x_ln_x(x: Ints | int) -> NDArray[np.float64]:
-    return x * np.log(np.maximum(x, 1), dtype=np.float64)
+    return np.multiply(x, np.log(np.maximum(x, 1)), dtype=np.float64)
 
 
 class _Pairs:

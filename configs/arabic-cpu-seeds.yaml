@@ -1,0 +1,27 @@
+# arabic-cpu with three pretraining seeds, a control, and one task from each of seven groups.
+# docs/findings.md has its results.
+#
+#   flaxtok run arabic-cpu-seeds
+#
+# Hardware: 2 CPU cores and 4 GB of memory.
+# Cost: a little over an hour.
+
+extends: arabic-cpu
+
+tokenizers:
+  wordpiece: {algorithm: wordpiece}
+  sentencepiece: {algorithm: unigram}
+  bbpe: {algorithm: byte-bpe}
+  prefix-free: {algorithm: wordpiece, prefix: false}
+  control: {algorithm: wordpiece, pretrain: {steps: 0, seeds: [0]}}
+
+pretrain: {seeds: [0, 1, 2]}
+
+tasks:
+  - ans-stance
+  - {name: "arsarcasm-v2:sarcasm", max_train: 4000}
+  - {name: astd, max_train: 4000}
+  - {name: antcorpus, max_train: 2000}
+  - {name: asnd, max_train: 4000}
+  - arcd
+  - {name: anercorp, finetune: {epochs: 6, learning_rate: 2e-3}}
