@@ -25,7 +25,8 @@ SHARED = ROOT.parent / "shared"
 def pytest_runtest_makereport(item, call):
     """Where every resource is meant to be present, a skipped test is a failed one."""
     report = yield
-    if report.skipped and os.environ.get("FLAXTOK_FORBID_SKIPS"):
+    may_skip = item.get_closest_marker("privileged")
+    if report.skipped and os.environ.get("FLAXTOK_FORBID_SKIPS") and not may_skip:
         report.outcome = "failed"
         report.longrepr = f"Skipped, although FLAXTOK_FORBID_SKIPS is set: {report.longrepr}"
     return report

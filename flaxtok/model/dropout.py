@@ -22,7 +22,8 @@ def random_words(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """A keyed hash (MurmurHash3's finalizer) of each element's index.
 
     Unlike Threefry, it fuses into the operation that uses it. The index is global, so the bits
-    are the same however the array is sharded.
+    are the same however the array is sharded. `key` must come from a split or a fold: the hash is
+    too weak to part keys that differ in a few bits.
     """
     first_key, second_key = jax.random.key_data(key)[-2:]
     words = first_key

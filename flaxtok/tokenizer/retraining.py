@@ -33,7 +33,8 @@ def retrain_on_lines(
     names = [token["content"] for token in specials]
     with progress_bar(f"Retraining {model['type']}"):
         if model["type"] == "Unigram":
-            learned = _unigram(counts, names, template.roles["unk"], size)
+            learned = _unigram(counts, names + _byte_pieces(model), template.roles["unk"], size)
+            learned["byte_fallback"] = bool(model.get("byte_fallback"))
         elif model["type"] in ("WordPiece", "BPE"):
             learned = _merged(counts, names, model, size, is_byte_level(pipeline))
         else:
@@ -41,6 +42,10 @@ def retrain_on_lines(
     return Tokenizer(
         pipeline | {"model": model | learned, "added_tokens": specials}, template.roles
     )
+
+
+def _byte_pieces(model: dict[str, Any]) -> list[str]:
+    return [f"<0x{byte:02X}>" for byte in range(256)] if model.get("byte_fallback") else []
 
 
 def _unigram(counts: WordCounts, specials: list[str], unknown: str, size: int) -> dict[str, Any]:
@@ -59,8 +64,12 @@ def _merged(
     alphabet = tokenizers.pre_tokenizers.ByteLevel.alphabet() if of_bytes else "".join(counts)
     forms = {prefix + character for character in continuing_characters(counts)}
     forms |= {prefix * (len(word) > 1) + word[-1] + suffix for word in counts}
-    byte_pieces = [f"<0x{byte:02X}>" for byte in range(256)] if model.get("byte_fallback") else []
-    first = [*specials, *byte_pieces, *sorted(set(alphabet)), *sorted(forms - set(alphabet))]
+    first = [
+        *specials,
+        *_byte_pieces(model),
+        *sorted(set(alphabet)),
+        *sorted(forms - set(alphabet)),
+    ]
     require_room(size, len(first))
     merged = merge_by_frequency(counts, first, size, prefix, suffix)
     merges = {"merges": merged.merges} if model["type"] == "BPE" else {}

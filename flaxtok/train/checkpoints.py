@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,16 @@ FORMAT_VERSION = 1
 
 # Orbax logs every routine event, and logs a failure again before raising it.
 logging.set_verbosity(logging.FATAL)
+_report_unraisable = sys.unraisablehook
+
+
+def _without_late_writes(unraisable: "sys.UnraisableHookArgs") -> None:
+    """After a failed save, each write that was still under way finds Orbax's event loop closed."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        _report_unraisable(unraisable)
+
+
+sys.unraisablehook = _without_late_writes
 
 
 @contextlib.contextmanager

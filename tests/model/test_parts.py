@@ -21,7 +21,8 @@ FIVE_SIGMA = 5 / np.sqrt(ONES.size)
 
 
 def dropped(seed, rate=0.1):
-    return np.asarray(dropout(ONES, rate, jax.random.key(seed))) == 0
+    key = jax.random.fold_in(jax.random.key(0), seed)  # As a step derives its own.
+    return np.asarray(dropout(ONES, rate, key)) == 0
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])

@@ -44,7 +44,7 @@ SENTENCES = [
     for _ in range(200)
 ]
 # No space and no punctuation for longer than any limit on a word or a line.
-UNBROKEN = "".join(SENTENCES[:70]).replace("。", "")
+UNBROKEN = "".join(SENTENCES[:90]).replace("。", "")
 
 
 @pytest.mark.parametrize("splitter", ["punctuation", "whitespace", "gpt2", "cjk", "none"])

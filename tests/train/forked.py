@@ -1,10 +1,12 @@
 """Imported once by the process from which test runs are forked, and never by pytest's own."""
 
 import atexit
+import importlib.util
 import os
-import sys
 
-sys.modules["torch"] = None  # Most users have none, and it is slow to import.
+# Most users have no PyTorch, and it is slow to import.
+find_spec = importlib.util.find_spec
+importlib.util.find_spec = lambda name, *rest: None if name == "torch" else find_spec(name, *rest)
 
 import jax
 import tensorboardX  # noqa: F401

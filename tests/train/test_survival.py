@@ -92,6 +92,7 @@ def test_two_processes_in_one_folder_take_turns(unbroken, tmp_path):
     assert_same_run(tmp_path, unbroken)
 
 
+@pytest.mark.privileged
 def test_a_full_disk_is_explained_and_the_run_goes_on_afterwards(unbroken, tmp_path):
     private = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
     mount = 'mount -t tmpfs -o size=800k tmpfs "$0"'
@@ -105,7 +106,7 @@ def test_a_full_disk_is_explained_and_the_run_goes_on_afterwards(unbroken, tmp_p
     full = subprocess.run([*private, script, disk, *run], cwd=tmp_path, capture_output=True)
     assert full.stdout == b"1\n"
     assert full.stderr.splitlines()[-1].startswith(b"Error: The disk is full.")
-    assert b"Traceback" not in full.stderr
+    assert b"Traceback" not in full.stderr, full.stderr.decode()
     step = saved_steps(out)[-1]
     assert f"Resuming from step {step}." in Process(command(out, **RUN)).finish().err
     assert_same_run(out, unbroken)
