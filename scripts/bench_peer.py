@@ -7,6 +7,7 @@ python scripts/bench_peer.py accelerator
 """
 
 import contextlib
+import functools
 import json
 import os
 import statistics
@@ -49,14 +50,14 @@ app.command("encode")(bench_packing.speed)
 Python = Annotated[str, typer.Option(help="A Python that has torch and transformers.")]
 Compile = Annotated[bool, typer.Option("--compile", help="Also run the peer in torch.compile.")]
 Steps = Annotated[int, typer.Option(min=1, help="In each turn.")]
-Turn = Callable[[], Tree]
+Turn = Callable[[int], Tree]
 VOCAB_SIZE = 50_000
 HARDWARE = HardwareConfig()
 
 
 @contextlib.contextmanager
-def peer(python: str, job: Tree, names: list[str], steps: int) -> Iterator[dict[str, Turn]]:
-    """A warmed-up PyTorch process, as one contender for each kind of batch in `names`."""
+def peer(python: str, job: Tree, names: list[str]) -> Iterator[dict[str, Turn]]:
+    """A PyTorch process, as one contender for each kind of batch in `names`."""
     with tempfile.NamedTemporaryFile("w", suffix=".json", encoding="utf-8") as file:
         json.dump(job, file)
         file.flush()
@@ -64,7 +65,7 @@ def peer(python: str, job: Tree, names: list[str], steps: int) -> Iterator[dict[
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
 
-            def turn(name: str, steps: int = steps) -> Tree:
+            def turn(name: str, steps: int) -> Tree:
                 assert process.stdin and process.stdout
                 print(name, steps, file=process.stdin, flush=True)
                 if not (answer := process.stdout.readline()):
@@ -72,14 +73,11 @@ def peer(python: str, job: Tree, names: list[str], steps: int) -> Iterator[dict[
                 return dict(json.loads(answer))
 
             suffix = ", compiled" if job["compile"] else ""
-            for name in names:
-                say(f"Warming up: {name}{suffix}")
-                turn(name, 1)
-            yield {name + suffix: lambda name=name: turn(name) for name in names}  # type: ignore[misc]
+            yield {name + suffix: functools.partial(turn, name) for name in names}
 
 
-def our_turn(stopwatch: Stopwatch, steps: int, examples_per_step: float | None = None) -> Turn:
-    def turn() -> Tree:
+def our_turn(stopwatch: Stopwatch, examples_per_step: float | None = None) -> Turn:
+    def turn(steps: int) -> Tree:
         timing = stopwatch.time(steps)
         units = examples_per_step * steps if examples_per_step else timing.tokens
         about = f"{devices.describe_devices()}, {stopwatch.trainer.plan.execution.dtype}"
@@ -94,12 +92,13 @@ def race(
     with contextlib.ExitStack() as stack:
         contenders = {"flaxtok": ours}
         for job in jobs:
-            contenders |= stack.enter_context(peer(python, job, names, steps))
+            contenders |= stack.enter_context(peer(python, job, names))
         turns: dict[str, list[Tree]] = {name: [] for name in contenders}
         for number in range(rounds):
             say(f"Round {number + 1} of {rounds}")
             for name, turn in contenders.items():
-                turns[name].append(turn())
+                turn(1)  # Untimed: it compiles, or takes back the caches and memory after a wait.
+                turns[name].append(turn(steps))
     result = {
         name: found[-1] | {"rate": bench_packing.spread([turn["rate"] for turn in found])}
         for name, found in turns.items()
@@ -154,7 +153,7 @@ def pretrain(
             "batch_size": batch_size,
         }
         jobs, names = eager_and_compiled(job, also_compiled), ["padded", "concatenated"]
-        result = race(our_turn(stopwatch, steps), peer_python, jobs, names, rounds, steps)
+        result = race(our_turn(stopwatch), peer_python, jobs, names, rounds, steps)
     peak, basis = peak_rate(plan.execution.dtype)
     mfu = result["flaxtok"]["rate"]["median"] * flops_per_token(store, config, plan.shape) / peak
     result["flaxtok"] |= {"mfu": mfu, "mfu_basis": basis}
@@ -187,7 +186,7 @@ def finetune(
     }
     parts = tuned.shape, tuned.head or Head(), tuned.weights, LOSSES[data.kind]
     stopwatch = Stopwatch(Trainer(*parts, config, HARDWARE, steps=1, seed=0), batches.batch)
-    ours = our_turn(stopwatch, steps, len(examples) / batches.steps_per_epoch)
+    ours = our_turn(stopwatch, len(examples) / batches.steps_per_epoch)
     jobs = eager_and_compiled(job, also_compiled)
     show(race(ours, peer_python, jobs, ["dynamic padding"], rounds, steps), "Examples/s", as_json)
 

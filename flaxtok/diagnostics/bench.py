@@ -44,7 +44,7 @@ class Timing:
 
 
 class Stopwatch:
-    """Compiles a trainer's step, takes one to warm up, and then times as many as are asked for."""
+    """Compiles a trainer's step, warms it up, and then times as many steps as are asked for."""
 
     def __init__(self, trainer: Trainer, batch_at: Callable[[int], Batch]):
         self.trainer, self._batch_at = trainer, batch_at
@@ -54,7 +54,7 @@ class Stopwatch:
             with jax.set_mesh(trainer.plan.mesh):
                 traced.lower().compile()
         self.compile_seconds = time.perf_counter() - started
-        self.time(1, "Warming up")
+        self.time(_FEWEST_STEPS, "Warming up")
 
     def time(self, steps: int, label: str = "Timing") -> Timing:
         trainer = self.trainer

@@ -23,3 +23,12 @@ def reuse_freed_memory() -> None:
         set_option(_ARENA_MAX, 1)
         set_option(_MMAP_MAX, 0)
         set_option(_TRIM_THRESHOLD, _NEVER)
+
+
+def release_freed_memory() -> None:
+    """Call after the first step, whose block glibc cannot reuse: its aligned edges stay taken.
+
+    The second step's block then serves all later ones.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

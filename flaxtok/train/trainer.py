@@ -6,6 +6,7 @@ import numpy as np
 from flaxtok.model.config import BertShape, Head, Weights
 from flaxtok.train import devices
 from flaxtok.train.config import HardwareConfig, TrainConfig
+from flaxtok.train.host_memory import release_freed_memory
 from flaxtok.train.optimizer import learning_rate_at
 from flaxtok.train.predictor import Predictor
 from flaxtok.train.sharding import Batch, make_mesh, place_rows, place_weights
@@ -27,7 +28,7 @@ class Trainer:
     ):
         devices.start(hardware)
         self.config, self.steps, self.step_count = config, steps, 0
-        self._hardware, self._seed = hardware, seed
+        self._hardware, self._seed, self._steps_taken = hardware, seed, 0
         mesh = make_mesh(hardware.fsdp, jax.devices())
         execution = devices.execution_for(
             hardware, config.precision, config.dropout, config.attention_dropout_rate
@@ -52,9 +53,13 @@ class Trainer:
 
     def step(self, batch: dict[str, jax.Array]) -> dict[str, jax.Array]:
         """Start one update on a placed batch; reading the metrics waits for it."""
+        if self._steps_taken == 1:
+            jax.block_until_ready(self.state)
+            release_freed_memory()
         with jax.set_mesh(self.plan.mesh):
             self.state, metrics = train_step(self.plan, self.state, batch, *self._scalars())
         self.step_count += 1
+        self._steps_taken += 1
         return metrics
 
     def trace(self, batch: dict[str, jax.Array]) -> jax.stages.Traced:
