@@ -18,8 +18,8 @@ from flaxtok.tokenizer.encoded import (
     split_at_each_space,
 )
 
-# About 200 MB when full. Frequent words are back soon after it is emptied.
-_MOST_WORDS = 1_000_000
+# About 130 MB when full. Frequent words are back soon after it is emptied.
+_MOST_WORDS = 650_000  # Short of 699,050, where a dict doubles its table.
 _MOST_CHARACTERS = 20_000_000
 # A text costs the library as much as several words do, so new words go to it in groups.
 _WORDS_PER_TEXT = 64
