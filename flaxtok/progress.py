@@ -30,7 +30,9 @@ class Bar:
         self._next_line_at = time.monotonic() + _FIRST_LOG_LINE_SECONDS
 
     def advance(self, amount: float = 1, note: str | None = None) -> None:
-        self._live.advance(self._id, amount)
+        # Speed is measured from the first real advance, so compiling does not inflate the estimate.
+        if amount:
+            self._live.advance(self._id, amount)
         if note is not None:
             self._live.update(self._id, note=note)
         if not _console.is_terminal and time.monotonic() >= self._next_line_at:
