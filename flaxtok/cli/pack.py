@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flaxtok.cli.common import Json, Out, Overrides, print_json, print_table, settings
+from flaxtok.cli.common import ConfigFile, Json, Out, Overrides, print_json, print_table, settings
 
 
 def pack(
@@ -21,6 +21,7 @@ def pack(
     max_length: Annotated[
         int | None, typer.Option(metavar="N", help="Tokens in a row. [default: 128]")
     ] = None,
+    config: ConfigFile = None,
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -29,7 +30,7 @@ def pack(
     from flaxtok.sources.corpus import Corpus
     from flaxtok.tokenizer.tokenizer import Tokenizer
 
-    chosen = settings(overrides, flags={"corpus.files": files, "model.max_length": max_length})
+    chosen = settings(overrides, config, {"corpus.files": files, "model.max_length": max_length})
     summary = pack_corpus(
         Corpus(chosen.corpus),
         Tokenizer.load(tokenizer),

@@ -91,3 +91,11 @@ def test_the_table_shows_the_mix_and_a_second_run_redoes_nothing(
     assert cli(*command, "--set", "corpus.weights=[3, 1]").out == first.out
     assert (tmp_path / "train.rows").stat().st_mtime_ns == written
     assert "corpus.weights was [3.0, 1.0] and is now null" in cli(*command).err
+
+
+def test_a_config_file_is_read_as_by_the_other_stages(pack, tmp_path):
+    config = tmp_path / "bert.yaml"
+    config.write_text("corpus: {encoding: cp1256}\nmodel: {max_length: 32}\npretrain: {steps: 5}")
+    _, expected = pack("plain.txt", options=("--max-length", 32))
+    _, out = pack("cp1256.txt", options=("--config", config))
+    assert np.array_equal(all_ids(out), all_ids(expected))
