@@ -1,6 +1,9 @@
 # Four tokenizers, a tiny BERT for each, and three Arabic tasks, on a laptop.
 #
 #   flaxtok run arabic-cpu
+#
+# Hardware: 2 CPU cores and 2 GB of memory.
+# Cost: 28 minutes and 1.3 GB on an AMD EPYC (Zen 3), with 72 MB of Wikipedia under $FLAXTOK_DATA.
 
 corpus: {files: [wikipedia-ar]}
 tokenizer: {vocab_size: 8192}
