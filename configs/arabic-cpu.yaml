@@ -3,9 +3,9 @@
 #   flaxtok run arabic-cpu
 #
 # Hardware: 2 CPU cores and 2 GB of memory.
-# Cost: 28 minutes and 1.3 GB on an AMD EPYC (Zen 3), with 72 MB of Wikipedia under $FLAXTOK_DATA.
+# Cost: 28 minutes and 1.3 GB on an AMD EPYC (Zen 3), with 40 million characters under $FLAXTOK_DATA.
 
-corpus: {files: [wikipedia-ar]}
+corpus: {files: [wikipedia-ar], max_characters: 50_000_000}
 tokenizer: {vocab_size: 8192}
 tokenizers:
   wordpiece: {algorithm: wordpiece}

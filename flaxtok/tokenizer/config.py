@@ -27,7 +27,7 @@ PreTokenizer = Literal["punctuation", "whitespace", "gpt2", "cjk", "none"]
 
 WORDPIECES = ("wordpiece", "wordpiece-likelihood")
 SENTENCEPIECES = ("unigram", "sentencepiece-bpe")
-_OWN_KEYS = {
+ALGORITHMS_BY_OWN_KEY = {
     "prefix": WORDPIECES,
     "byte_fallback": SENTENCEPIECES,
     "min_gain": ("wordpiece-likelihood",),
@@ -63,7 +63,7 @@ class TokenizerConfig(Config):
                 if key not in allowed:
                     raise ValueError(f"`{key}` has no effect beside `{origin}`. Remove one.")
             return self
-        for key, algorithms in _OWN_KEYS.items():
+        for key, algorithms in ALGORITHMS_BY_OWN_KEY.items():
             if key in changed and self.algorithm not in algorithms:
                 raise ValueError(
                     f"`{key}` applies to {' and '.join(algorithms)}, not to {self.algorithm}."

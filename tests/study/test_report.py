@@ -13,6 +13,7 @@ from flaxtok.study.report import render
 from flaxtok.study.report.document import Document, Table, magnitude
 from flaxtok.study.report.findings import Findings
 from flaxtok.study.report.published import published_figures
+from flaxtok.study.report.record import difference_blocks
 from flaxtok.study.report.write import write_report
 from tests.study.made_up import made_up_run, made_up_task, pretrained_arm
 
@@ -243,3 +244,19 @@ def test_the_published_scores_match_a_transcription(shared):
         own = {re.sub("^squad_", "", key): value for key, value in scores[row["dataset"]].items()}
         place = ["WP", "SP", "BBPE"].index(row["tokenizer"])
         assert own[row["metric"]][place] == float(row["value"])
+
+
+@pytest.mark.parametrize(("pretrainings", "is_promised"), [(3, True), (1, False)])
+def test_an_error_rate_is_promised_only_with_seeds(tmp_path, undrawn, pretrainings, is_promised):
+    outcome = made_up_run(tmp_path, {"a": 0.5, "b": 0.9}, [made_up_task("t")], pretrainings)
+    assert ("one study in twenty" in page_of(outcome).text) == is_promised
+
+
+def test_a_key_of_another_algorithm_is_left_blank(tmp_path):
+    used = {"a": ("wordpiece", True), "b": ("wordpiece", False), "c": ("unigram", True)}
+    arms = [
+        ArmOutcome(name, {"tokenizer": {"algorithm": algorithm, "prefix": prefix}})
+        for name, (algorithm, prefix) in used.items()
+    ]
+    [table] = difference_blocks(Findings(Outcome(tmp_path, "study", arms, {}, [], [])))
+    assert [row[-1] for row in table.rows] == ["true", "false", "–"]

@@ -22,6 +22,7 @@ from flaxtok.study.report.document import (
     percent,
 )
 from flaxtok.study.report.findings import Findings
+from flaxtok.tokenizer.config import ALGORITHMS_BY_OWN_KEY
 
 _MOST_ITEMS, _MOST_PLACES = 5, 2
 _MOST_ROWS_UNFOLDED = 15
@@ -43,7 +44,7 @@ def difference_blocks(findings: Findings) -> Iterator[Block]:
     differing = [key for key in keys if len({digest(tree.get(key)) for tree in settings}) > 1]
     if differing:
         grid = [["Arm", *differing]] + [
-            [arm.name, *(_value(tree.get(key), most=20) for key in differing)]
+            [arm.name, *(_setting(tree, key) for key in differing)]
             for arm, tree in zip(arms, settings, strict=True)
         ]
         if len(differing) > len(arms):
@@ -58,6 +59,14 @@ def difference_blocks(findings: Findings) -> Iterator[Block]:
             f"Fine-tuned from random weights, as a floor and never as a contender: "
             f"{listed(controls)}."
         )
+
+
+def _setting(settings: Tree, key: str) -> str:
+    """Another algorithm's key keeps its default, which says nothing about this arm."""
+    owners = ALGORITHMS_BY_OWN_KEY.get(key.removeprefix("tokenizer."))
+    algorithm = settings.get("tokenizer.algorithm")
+    is_unused = owners and algorithm and algorithm not in owners
+    return MISSING if is_unused else _value(settings.get(key), most=20)
 
 
 def loss_blocks(findings: Findings) -> Iterator[Block]:

@@ -18,7 +18,7 @@ from flaxtok.study.report.document import (
 )
 from flaxtok.study.report.findings import Findings, label, mean, metric_name
 from flaxtok.study.report.sentences import interval_text
-from flaxtok.study.statistics.intervals import Interval
+from flaxtok.study.statistics.intervals import Interval, Scope
 from flaxtok.study.statistics.ranks import FEWEST_CORPORA, rank_tests
 from flaxtok.study.statistics.verdict import task_gap
 
@@ -118,13 +118,17 @@ def _differences(findings: Findings) -> Iterator[Block]:
             figures.intervals("differences-by-task", caption, "Difference, in points", by_task)
         )
     yield Gallery(pictures)
+    false_alarms = (
+        "If the arms were all equal, about one study in twenty at most would detect any."
+        if verdict.scope == Scope.RECIPES
+        else "Without more pretraining seeds, it may be no more than one seed's luck."
+    )
     table = Table(
         "differences",
         "Differences in the mean score",
         ["Higher", "Lower", "Difference (95% interval)"],
         [[*pair, _gap(gap, 2)] for pair, gap in verdict.gaps.items()],
-        "The verdict is read from this table: bold marks a detected difference. If the arms were "
-        "all equal, about one study in twenty at most would detect any.",
+        f"The verdict is read from this table: bold marks a detected difference. {false_alarms}",
         text_columns=2,
     )
     yield Folded(f"All {len(verdict.gaps):,} pairs", [table]) if many else table
