@@ -17,6 +17,7 @@ Texts = Iterator[tuple[str, str, str | None, str]]
 """Each example's place, text, second text and label, as written."""
 _SPLIT_FOLDERS = ("train", "dev", "val", "valid", "validation", "test")
 _TREC_TEXT = re.compile(r"<TEXT>(.*?)</TEXT>", re.DOTALL)
+_FEWEST_ROWS_ABOVE_A_TOTAL = 5
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 
 
@@ -76,6 +77,7 @@ def text_examples(
     texts: Texts, clean: LabelCleaner | None, reading: Reading
 ) -> Iterator[TextExample | None]:
     """An example for each record, or None for one that is dropped. Without `clean`, numbers."""
+    numbers: list[float] = []
     for place, text, pair, written in texts:
         label: str | float | None = trimmed(written)
         if clean:
@@ -87,9 +89,24 @@ def text_examples(
         elif label is None or label == "":
             reading.changes.drop("no_label" if label == "" else "label_mapped_to_null", place)
         else:
+            if isinstance(label, float):
+                numbers.append(label)
+                last_place = place
             yield TextExample("", tidied(text), pair and tidied(pair), label)
             continue
         yield None
+    if _ends_in_a_total(numbers):
+        raise UserError(
+            f"{last_place}: this number is the sum of all above it, like a total row. Remove the "
+            "row or, if it is an example, move it up."
+        )
+
+
+def _ends_in_a_total(numbers: Sequence[float]) -> bool:
+    if len(numbers) <= _FEWEST_ROWS_ABOVE_A_TOTAL:
+        return False
+    *above, last = numbers
+    return abs(last) > max(map(abs, above)) and math.isclose(last, sum(above), rel_tol=1e-4)
 
 
 def tidied(text: str) -> str:

@@ -2,12 +2,16 @@
 
 import collections
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 from flaxtok.errors import UserError
 from flaxtok.sources import limits
 from flaxtok.sources.changes import Changes
 from flaxtok.sources.columns import trimmed
+
+# Hamza on alef, the final letters that are typed either way, and then tatweel and vowel marks.
+_ARABIC_SPELLINGS = str.maketrans("أإآىة", "ااايه", "ـ" + "".join(map(chr, range(0x64B, 0x653))))
 
 
 class LabelCleaner:
@@ -45,6 +49,19 @@ def case_variants(names: Iterable[str], keep: Iterable[str | None]) -> dict[str,
         for name in counts
         if name != usual[name.casefold()] and name not in kept
     }
+
+
+def look_alikes(labels: Iterable[str]) -> list[tuple[str, str]]:
+    """Pairs such as 1 and 1.0, or `not sure` and `not_sure.`: two classes, but rarely meant so."""
+    first_by_outline: dict[str, str] = {}
+    pairs = [(first_by_outline.setdefault(_outline(label), label), label) for label in labels]
+    return [(first, label) for first, label in pairs if first != label]
+
+
+def _outline(label: str) -> str:
+    plain = unicodedata.normalize("NFKC", label).translate(_ARABIC_SPELLINGS)
+    plain = re.sub(r"(?<=\w)(\.0+|[.,;،؛])$", "", plain)
+    return re.sub(r"(?<=[^\W\d_])[\s_-]+(?=\w)", "", plain)
 
 
 def in_order(labels: Iterable[str], first: Iterable[str | None] = ()) -> tuple[str, ...]:

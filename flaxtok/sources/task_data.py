@@ -14,7 +14,7 @@ from flaxtok.sources.changes import Changes
 from flaxtok.sources.columns import shortened
 from flaxtok.sources.config import METRICS, TaskConfig
 from flaxtok.sources.examples import SPLITS, Kind, Question, TaggedSentence, TaskData
-from flaxtok.sources.labels import in_order
+from flaxtok.sources.labels import in_order, look_alikes
 from flaxtok.sources.records import is_library_source
 from flaxtok.sources.tags import are_entity_tags
 from flaxtok.sources.task_files import (
@@ -136,11 +136,10 @@ def _refuse_foreign_labels(task: TaskFiles, read: Splits) -> None:
 
 
 def label_warnings(task: TaskFiles, labels: Sequence[str]) -> list[str]:
-    """Labels are text, so 1 and 1.0 are two; but they rarely are meant to be."""
-    twins = [label for label in labels if label.endswith(".0") and label[:-2] in labels]
     warnings = [
-        f"'{label[:-2]}' and '{label}' are two classes. If they are one, set `label_map`."
-        for label in twins[:1]
+        f"'{shortened(first)}' and '{shortened(second)}' are two classes. If they are one, set "
+        "`label_map`."
+        for first, second in look_alikes(labels)[:_MOST_LABELS_NAMED]
     ]
     unused = [new for new in task.label_map.values() if new is not None and new not in labels]
     if unused and not task.folder and task.kind == "classify":

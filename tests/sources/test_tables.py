@@ -253,3 +253,33 @@ def test_inputs_to_predict_on_keep_their_empty_lines(saved):
     assert [(item.id, item.text) for item in found] == [("1", "one"), ("2", ""), ("3", "three")]
     [found] = read_unlabelled(saved("a.csv", "A;B\nx;y\n"), "regress", text="a", pair="b")
     assert (found.text, found.pair, found.label) == ("x", "y", None)
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "is_warned_of"),
+    [
+        ("1", "1.0", True),
+        ("sport", "sport.", True),
+        ("sport", "ｓｐｏｒｔ", True),
+        ("not sure", "not_sure", True),
+        ("إيجابي", "ايجابى", True),
+        ("رياضة", "رِياضـه", True),
+        ("1", "-1", False),
+        ("1-2", "12", False),
+        ("A", "A-", False),
+        ("C", "C++", False),
+    ],
+)
+def test_labels_that_look_alike_stay_apart_with_a_warning(saved, cli, usual, other, is_warned_of):
+    path = saved("a.csv", f"text,label\none,{usual}\ntwo,{other}\n")
+    checked = cli("data", "check", path, "--kind", "classify", "--json")
+    assert checked.json["labels"] == {usual: 1, other: 1}
+    assert ("are two classes" in checked.err) == is_warned_of
+
+
+def test_a_total_row_is_no_example(saved):
+    rows = [f"text {number},{number / 4}\n" for number in range(6)]
+    with pytest.raises(UserError, match=r"line 8: .* total row"):
+        read(saved("a.csv", "".join(["text,label\n", *rows, "Total,3.75\n"])), kind="regress")
+    moved_up = saved("b.csv", "".join(["text,label\n", "Total,3.75\n", *rows]))
+    assert read(moved_up, kind="regress")[0] == ("Total", 3.75)
