@@ -12,7 +12,7 @@ from flaxtok.hub.bert_config import SHAPE_KEYS, auto_class
 from flaxtok.hub.files import ModelFiles
 from flaxtok.hub.load import read_network
 from flaxtok.hub.model import Model
-from flaxtok.hub.quiet import quiet_libraries
+from flaxtok.quiet import quiet_libraries
 
 # Text on which a reloaded tokenizer is most likely to differ from the one that was trained.
 AWKWARD_TEXTS = (

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from flaxtok.errors import UserError, missing_file
 from flaxtok.hub.names import plain_name
-from flaxtok.hub.quiet import quiet_libraries
 from flaxtok.progress import progress_bar
+from flaxtok.quiet import quiet_libraries
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"

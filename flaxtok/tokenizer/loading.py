@@ -9,6 +9,7 @@ import tokenizers
 
 from flaxtok import artifacts
 from flaxtok.errors import UserError, missing_file
+from flaxtok.quiet import quiet_libraries
 from flaxtok.tokenizer.pipeline import Pipeline, Roles, as_backend, as_pipeline
 from flaxtok.tokenizer.sentencepiece_model import read_model_file
 
@@ -136,12 +137,12 @@ def _from_bare_vocabulary(path: Path) -> Pipeline:
 
 
 def _through_transformers(name: str) -> tuple[Pipeline, Roles]:
-    import transformers
+    with quiet_libraries():
+        import transformers
 
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
     try:
-        loaded = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        with quiet_libraries():
+            loaded = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except Exception as error:  # Each tokenizer class fails in its own way.
         cause = str(error).strip().split("\n")[0].rstrip(".")
         if Path(name).is_dir():
@@ -150,8 +151,6 @@ def _through_transformers(name: str) -> tuple[Pipeline, Roles]:
             f"{missing_file(name)} Nor could a tokenizer of that name be fetched from the "
             "Hugging Face hub: check the spelling, the network and your access."
         ) from None
-    finally:
-        transformers.logging.set_verbosity(verbosity)
     if not hasattr(loaded, "backend_tokenizer") or len(loaded) <= len(loaded.all_special_ids):
         raise UserError(f"{name} has no vocabulary that the tokenizers library can run.")
     tokens = {role: getattr(loaded, f"{role}_token") for role in _USUAL_NAMES}

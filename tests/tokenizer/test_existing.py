@@ -1,6 +1,8 @@
 """Tokenizers that flaxtok did not design: read as they are, retrained, or made prefix-free."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -187,3 +189,12 @@ def test_the_papers_tokenizers_are_what_transformers_retrains(hub_model, name, t
         ours.pipeline["normalizer"] == json.loads(theirs.backend_tokenizer.to_str())["normalizer"]
     )
     assert_usable_as_an_arm(ours, tmp_path)
+
+
+def test_without_pytorch_transformers_stays_quiet(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nword\n")
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    program = "import sys; sys.modules['torch'] = None; from flaxtok.cli.main import main; main()"
+    command = [sys.executable, "-c", program, "tokenizer", "show", tmp_path, "--text", "word"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert ("word" in shown.stdout, shown.stderr) == (True, "")
