@@ -5,7 +5,6 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import signal
-import threading
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,11 +13,12 @@ import jax
 import optax
 
 from flaxtok.errors import PreemptedError
-from flaxtok.progress import progress_bar
+from flaxtok.progress import progress_bar, say
 from flaxtok.train import devices, hosts
 from flaxtok.train.meter import STEPS_AHEAD, Meter, NotFiniteError, Totals, require_finite
 from flaxtok.train.metrics import MetricsLog, Record
 from flaxtok.train.sharding import Batch
+from flaxtok.train.signals import deferred_signals
 from flaxtok.train.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def train(
         totals = Totals(**checkpoints.restore(trainer)) if checkpoints else Totals()
         log = stack.enter_context(contextlib.closing(MetricsLog(folder, trainer.step_count)))
         bar = stack.enter_context(progress_bar(label, trainer.steps, trainer.step_count))
-        signalled = stack.enter_context(_guarded(checkpoints)) if checkpoints else threading.Event()
+        signals = stack.enter_context(_guarded(checkpoints)) if checkpoints else set()
         batches = stack.enter_context(contextlib.closing(_prefetched(trainer, batch_at)))
         meter = Meter(trainer, totals)
 
@@ -67,7 +67,7 @@ def train(
             meter.take_step(batches)
             bar.advance(note=meter.note)
             step, is_last = trainer.step_count, trainer.step_count == trainer.steps
-            stops, saves = _agree(step, signalled.is_set(), checkpoints)
+            stops, saves = _agree(step, bool(signals), checkpoints)
             evaluates = evaluate and (is_last or step % (evaluate_every or trainer.steps) == 0)
             logs = evaluates or is_last or step % trainer.config.log_every == 0
             if not logs and not saves:
@@ -118,11 +118,11 @@ def _prefetched(
 
 
 @contextlib.contextmanager
-def _guarded(checkpoints: "Checkpoints") -> Iterator[threading.Event]:
-    """An event that SIGTERM sets. The signal takes effect once the last save is complete."""
-    with _sigterm() as signalled:
+def _guarded(checkpoints: "Checkpoints") -> Iterator[set[int]]:
+    """The signals received, which take effect once the last save is complete."""
+    with deferred_signals() as signals:
         try:
-            yield signalled
+            yield signals
         except NotFiniteError as error:
             if checkpoints.latest_step is None:
                 raise
@@ -130,21 +130,10 @@ def _guarded(checkpoints: "Checkpoints") -> Iterator[threading.Event]:
             raise NotFiniteError(f"{error} {kept}") from None
         finally:
             checkpoints.wait()
-    if any(hosts.gather(signalled.is_set())):
-        raise PreemptedError(
-            f"Stopped by SIGTERM, and saved at step {checkpoints.latest_step:,}. "
-            "Run the same command again to continue."
-        )
-
-
-@contextlib.contextmanager
-def _sigterm() -> Iterator[threading.Event]:
-    signalled = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield signalled
+    if not any(hosts.gather(bool(signals))):
         return
-    previous = signal.signal(signal.SIGTERM, lambda *_: signalled.set())
-    try:
-        yield signalled
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    saved = f"saved at step {checkpoints.latest_step:,}. Run the same command again to continue."
+    if signal.SIGINT in signals:
+        say(f"Interrupted, and {saved}")
+        raise KeyboardInterrupt
+    raise PreemptedError(f"Stopped by SIGTERM, and {saved}")

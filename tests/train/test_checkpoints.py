@@ -70,6 +70,24 @@ def test_sigterm_saves_the_very_step_and_stops_even_in_the_last(cli, tmp_path, a
     assert cli(*command(tmp_path)).json["loss"] == series(tmp_path)[12]
 
 
+@pytest.mark.parametrize(
+    ("before", "presses", "status", "saved"),
+    [
+        (signal.default_int_handler, 1, 130, [5]),
+        (signal.default_int_handler, 2, 130, []),
+        (signal.SIG_IGN, 1, 0, [12]),
+    ],
+)
+def test_ctrl_c_saves_too(cli, tmp_path, after_step, request, before, presses, status, saved):
+    original = signal.signal(signal.SIGINT, before)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, original))
+    after_step(5, lambda metrics: [signal.raise_signal(signal.SIGINT) for _ in range(presses)])
+    stopped = cli(*command(tmp_path))
+    assert (stopped.status, saved_steps(tmp_path)) == (status, saved)
+    assert ("saved at step 5" in stopped.err) == (saved == [5])
+    assert signal.getsignal(signal.SIGINT) == before
+
+
 def test_a_non_finite_loss_names_its_step_and_keeps_the_last_good_checkpoint(
     cli, tmp_path, after_step
 ):
