@@ -25,7 +25,7 @@ from flaxtok.tasks.entities import entities
 from flaxtok.tokenizer.tokenizer import Tokenizer
 
 _SENTENCES, _SENTENCES_UNFOLDED, _ARMS_UNFOLDED = 5, 2, 8
-_SENTENCE_LENGTH, _EXCERPT_LENGTH = 120, 300
+_HEADING_LENGTH, _SENTENCE_LENGTH, _EXCERPT_LENGTH = 30, 120, 300
 _EXAMPLES_PER_TASK, _TASKS_UNFOLDED = 3, 2
 
 
@@ -33,7 +33,8 @@ def segmented_blocks(findings: Findings) -> Iterator[Block]:
     tokenizers = {
         arm.name: findings.tokenizers[arm.name] for arm in findings.contenders if arm.tokenizer
     }
-    lines = [line for line in findings.outcome.sentences if line.strip()][:_SENTENCES]
+    lines = [line for line in findings.outcome.sentences if line.strip()]
+    lines = sorted(lines, key=lambda line: len(line) < _HEADING_LENGTH)[:_SENTENCES]
     if not tokenizers or not lines:
         return
     blocks = []
