@@ -4,7 +4,7 @@
 #   flaxtok run arabic-cpu-seeds
 #
 # Hardware: 2 CPU cores and 4 GB of memory.
-# Cost: a little over an hour.
+# Cost: about an hour and a half on an AMD EPYC (Zen 3), from the times of its stages.
 
 extends: arabic-cpu
 
