@@ -98,6 +98,10 @@ class Document:
     subtitle: str
     verdict: Sequence[str]
     sections: Sequence[Section]
+    evidence: Sequence[Block] = ()
+    """Shown beside the verdict: its one figure."""
+    doubts: Sequence[str] = ()
+    """What could make the verdict wrong."""
 
 
 def number(value: float | None, digits: int = 1, signed: bool = False) -> str:
