@@ -24,11 +24,15 @@ _MARKERS = "os^"
 _DETECTED, _UNDETECTED = plotting.COLOURS[0], "#7b8591"
 
 
-def intervals(name: str, caption: str, axis: str, gaps: Sequence[tuple[str, Interval]]) -> Picture:
+def intervals(
+    name: str, caption: str, axis: str, gaps: Sequence[tuple[str, Interval]], margin: float = 0
+) -> Picture:
     labels = [_wrapped(label) for label, _ in gaps]
     row_height = 0.16 + 0.13 * max(label.count("\n") + 1 for label in labels)
     with plotting.figure(_WIDTH, 0.7 + row_height * len(gaps)) as figure:
         axes = figure.subplots()
+        if margin:
+            axes.axvspan(-margin, margin, color=_DETECTED, alpha=0.1, linewidth=0)
         axes.axvline(0, color="black", linewidth=0.8)
         rows = range(len(gaps))
         colours = [_DETECTED if gap.excludes_zero else _UNDETECTED for _, gap in gaps]
@@ -41,6 +45,25 @@ def intervals(name: str, caption: str, axis: str, gaps: Sequence[tuple[str, Inte
         axes.tick_params(left=False)
         axes.spines["left"].set_visible(False)
         axes.grid(visible=False, axis="y")
+        return _picture(name, caption, figure)
+
+
+def trend(
+    name: str, caption: str, axis_names: tuple[str, str], gaps: Mapping[float, Interval]
+) -> Picture:
+    """Sizes and rates are mostly tried in multiples, so the axis is logarithmic where it can be."""
+    with plotting.figure(_WIDTH, _HEIGHT) as figure:
+        axes = figure.subplots()
+        axes.axhline(0, color="black", linewidth=0.8)
+        sides = [
+            [g.value - g.low for g in gaps.values()],
+            [g.high - g.value for g in gaps.values()],
+        ]
+        axes.errorbar(list(gaps), [gap.value for gap in gaps.values()], sides, fmt="o-", capsize=3)
+        axes.set_xscale("log" if min(gaps) > 0 else "linear")
+        axes.set_xticks(list(gaps), [f"{value:,g}" for value in gaps])
+        axes.minorticks_off()
+        axes.set(xlabel=axis_names[0], ylabel=axis_names[1])
         return _picture(name, caption, figure)
 
 
