@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from flaxtok.config import RawSettings
 from flaxtok.study.cards import extend_cards
@@ -17,6 +18,9 @@ from flaxtok.study.models import remove_stale_models
 from flaxtok.study.results import Summary, write_artifact_list, write_results
 from flaxtok.study.run import Run, collect_results, run_jobs
 from flaxtok.study.spec.study import load_study
+
+if TYPE_CHECKING:
+    from flaxtok.report.screening import ArmFigures
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +54,42 @@ def run_study(
     if summary := _write_outputs(run):
         return RunResult(folder, failures, summary.verdict, summary.columns, summary.rows)
     return RunResult(folder, failures)
+
+
+@dataclasses.dataclass(frozen=True)
+class ScreenResult:
+    """What a screen came to. It is a hint: its agreement with full runs has not been measured."""
+
+    folder: Path
+    failures: list[Exception]
+    advice: list[str]
+    """In plain sentences."""
+    first_choice: str
+    shortlist: list[str]
+    """The first choice, and the arms that the screen cannot rank below another."""
+    metrics: dict[str, str]
+    """Of each task in the mean."""
+    arms: "dict[str, ArmFigures]"
+    """Highest mean first."""
+
+
+def screen(
+    study: str | Path | RawSettings, out: str | Path | None = None, *, overrides: Sequence[str] = ()
+) -> ScreenResult:
+    """Rank a study's tokenizers as `flaxtok screen` does. The arguments are `run_study`'s."""
+    from flaxtok.report.screening import advice, arm_figures
+    from flaxtok.study.screening.run import run_screen
+
+    found = run_screen(load_study(study, _as_list(overrides)), out)
+    return ScreenResult(
+        folder=found.folder,
+        failures=list(dict.fromkeys(found.failures.values())),
+        advice=advice(found),
+        first_choice=found.first_choice.name,
+        shortlist=[arm.name for arm in found.shortlist],
+        metrics={task: found.tasks[task].metric for task in found.first_choice.scores},
+        arms=arm_figures(found),
+    )
 
 
 def _as_list(values: Sequence[str]) -> list[str]:

@@ -10,10 +10,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from flaxtok.errors import FlaxtokError, UserError
+
 if TYPE_CHECKING:
     from flaxtok.study.spec.settings import Settings
 
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+Study = Annotated[str, typer.Argument(help="A YAML file, or a shipped config such as quickstart.")]
+RunFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run's folder.  [default: runs/STUDY]")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="A YAML file with a study's keys.")
@@ -37,6 +43,15 @@ def settings(
         if value is not None:
             given = with_value(given, key, value)
     return stage_settings(config, given, overrides or [])
+
+
+def raise_for_failures(failures: Sequence[Exception]) -> None:
+    """Call it last, once the other jobs' results are printed."""
+    if failures:
+        by_user = all(isinstance(error, UserError) for error in failures)
+        raise (UserError if by_user else FlaxtokError)(
+            f"{len(failures)} job(s) failed, as shown above. All other results are kept."
+        )
 
 
 def print_json(value: Any) -> None:

@@ -17,6 +17,7 @@ from flaxtok.cli.finetune import evaluate, finetune, predict
 from flaxtok.cli.pretrain import pretrain
 from flaxtok.cli.process import tune_for_jax
 from flaxtok.cli.run import init, run
+from flaxtok.cli.screen import screen
 from flaxtok.cli.tokenizer import tokenizer
 from flaxtok.errors import DiskFullError, FlaxtokError, UserError
 
@@ -52,7 +53,8 @@ def _is_not_about_a_full_disk(record: logging.LogRecord) -> bool:
 
 
 for command in (
-    run, init, pack.pack, pretrain, finetune, evaluate, predict, fill, export, bench, doctor,
+    run, screen, init, pack.pack, pretrain, finetune, evaluate, predict, fill, export, bench,
+    doctor,
 ):  # fmt: skip
     app.command()(command)
 app.add_typer(tokenizer, name="tokenizer")

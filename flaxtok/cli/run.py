@@ -5,9 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from flaxtok.cli.common import Json, Overrides, print_json, print_table
+from flaxtok.cli.common import (
+    Json,
+    Overrides,
+    RunFolder,
+    Study,
+    print_json,
+    print_table,
+    raise_for_failures,
+)
 from flaxtok.cli.process import tune_for_training
-from flaxtok.errors import FlaxtokError, UserError
 
 if TYPE_CHECKING:
     from flaxtok.api import RunResult
@@ -20,12 +27,8 @@ To train them on your own text and labels, from the base fast-cpu or fast-gpu: f
 
 
 def run(
-    study: Annotated[
-        str, typer.Argument(help="A YAML file, or a shipped config such as quickstart.")
-    ],
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run's folder.  [default: runs/STUDY]")
-    ] = None,
+    study: Study,
+    out: RunFolder = None,
     overrides: Overrides = None,
     until: Annotated[
         str, typer.Option(metavar="STAGE", help="tokenizer, pack, pretrain, finetune or report.")
@@ -65,11 +68,7 @@ def run(
         _print_result(result)
         if study == "quickstart":
             typer.echo(_AFTER_QUICKSTART)
-    if result.failures:
-        by_user = all(isinstance(error, UserError) for error in result.failures)
-        raise (UserError if by_user else FlaxtokError)(
-            f"{len(result.failures)} job(s) failed, as shown above. All other results are kept."
-        )
+    raise_for_failures(result.failures)
 
 
 def _print_result(result: "RunResult") -> None:

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 COSTS = (0.1, 0.5, 2.0)
 """The values of scikit-learn's `C` that dev chooses from. A lower one regularizes more."""
+_USUAL_COST = 0.5
+_LIBLINEAR_TOLERANCE = 0.1
+"""That library's own default."""
 _NEIGHBOURS = 2
 _SCORES_AT_ONCE = 2**23
 
@@ -40,10 +43,17 @@ class LinearModel(abc.ABC):
     tolerance = 1e-4
 
     @abc.abstractmethod
-    def features(
-        self, data: TaskData, tokenizer: Tokenizer, template: Template, length: int
-    ) -> "dict[str, csr_array]":
-        """By split. `length` is that of the encoder's window."""
+    def counts(
+        self, examples: Sequence[Any], tokenizer: Tokenizer, template: Template, length: int
+    ) -> "csr_array":
+        """The examples' rows, each made from its own example alone.
+
+        `length` is that of the encoder's window.
+        """
+
+    def weighted(self, counts: "dict[str, csr_array]") -> "dict[str, csr_array]":
+        """The features of each split, with any weights learned from `train` alone."""
+        return counts
 
     @abc.abstractmethod
     def row_labels(self, examples: Sequence[Any]) -> list[str]:
@@ -64,25 +74,49 @@ class LinearModel(abc.ABC):
         score_dev: Callable[[list[Any]], float],
     ) -> LinearFit:
         """Trained on train, with the cost that scores best on dev. A tie goes to the lowest."""
-        features = self.features(data, tokenizer, template, length)
+        counts = {
+            split: self.counts(examples, tokenizer, template, length)
+            for split, examples in data.splits.items()
+        }
+        features = self._features(counts)
         names, targets_N = np.unique(self.row_labels(data.splits["train"]), return_inverse=True)
-        labels = names.tolist()
-        # A column that training never fills gets no weight, but would take memory for every label.
-        used = np.unique(features["train"].indices)
-        features = {split: rows[:, used] for split, rows in features.items()}
 
         def predict(machine: Any, split: str) -> list[Any]:
-            rows, size = features[split], max(1, _SCORES_AT_ONCE // len(labels))
-            chunks = (rows[start : start + size] for start in range(0, rows.shape[0], size))
-            found = [labels[number] for chunk in chunks for number in machine.predict(chunk)]
-            return self.by_example(data.splits[split], found)
+            found_N = _predicted(machine, features[split], len(names))
+            return self.by_example(data.splits[split], names[found_N].tolist())
 
         weight = self.class_weight(data.metric)
         machines = (
-            (self._trained(features["train"], targets_N, cost, weight), cost) for cost in COSTS
+            (self._trained(features["train"], targets_N, cost, weight, self.tolerance), cost)
+            for cost in COSTS
         )
         best, cost = max(machines, key=lambda pair: score_dev(predict(pair[0], "dev")))
         return LinearFit({split: predict(best, split) for split in ("dev", "test")}, cost)
+
+    def cross_validate(
+        self, examples: Sequence[Any], counts: "csr_array", folds_N: NDArray[np.intp], metric: str
+    ) -> list[Any]:
+        """A prediction for each example, by a model that was trained on the other folds.
+
+        The cost is fixed. Choosing it would take several times as long, and flatter the scores.
+        """
+        names, targets_R = np.unique(self.row_labels(examples), return_inverse=True)
+        folds_R = np.repeat(folds_N, [len(self.row_labels([one])) for one in examples])
+        found_R, weight = np.empty_like(targets_R), self.class_weight(metric)
+        for fold in np.unique(folds_R):
+            is_held_R = folds_R == fold
+            features = self._features({"train": counts[~is_held_R], "held": counts[is_held_R]})
+            machine = self._trained(
+                features["train"], targets_R[~is_held_R], _USUAL_COST, weight, _LIBLINEAR_TOLERANCE
+            )
+            found_R[is_held_R] = _predicted(machine, features["held"], len(names))
+        return self.by_example(examples, names[found_R].tolist())
+
+    def _features(self, counts: "dict[str, csr_array]") -> "dict[str, csr_array]":
+        features = self.weighted(counts)
+        # A column that training never fills gets no weight, but would take memory for every label.
+        used = np.unique(features["train"].indices)
+        return {split: rows[:, used] for split, rows in features.items()}
 
     def _trained(
         self,
@@ -90,16 +124,17 @@ class LinearModel(abc.ABC):
         targets_N: NDArray[np.intp],
         cost: float,
         class_weight: str | None,
+        tolerance: float,
     ) -> Any:
         from sklearn.dummy import DummyClassifier
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.svm import LinearSVC
 
-        if features_NF.shape[1] == 0 or targets_N.max() == 0:
+        if features_NF.shape[1] == 0 or np.ptp(targets_N) == 0:
             return DummyClassifier().fit(features_NF, targets_N)
         # The dual solver uses no BLAS, so its result does not depend on the number of threads.
         machine = LinearSVC(
-            C=cost, class_weight=class_weight, tol=self.tolerance, dual=True, random_state=0
+            C=cost, class_weight=class_weight, tol=tolerance, dual=True, random_state=0
         )
         with warnings.catch_warnings():
             # Dev judges a fit that stopped at the limit of iterations like any other.
@@ -115,16 +150,15 @@ class BagOfTokens(LinearModel):
         """Accuracy counts every example alike. The other metrics give rare classes more say."""
         return None if metric == "accuracy" else "balanced"
 
-    def features(
-        self, data: TaskData, tokenizer: Tokenizer, template: Template, length: int
-    ) -> "dict[str, csr_array]":
+    def counts(
+        self, examples: Sequence[TextExample], tokenizer: Tokenizer, template: Template, length: int
+    ) -> "csr_array":
+        return _token_counts(examples, tokenizer, template, length)
+
+    def weighted(self, counts: "dict[str, csr_array]") -> "dict[str, csr_array]":
         from scipy import sparse
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        counts = {
-            split: _token_counts(examples, tokenizer, template, length)
-            for split, examples in data.splits.items()
-        }
         weighting = TfidfTransformer(sublinear_tf=True).fit(counts["train"])
         return {
             split: sparse.csr_array(weighting.transform(rows)) for split, rows in counts.items()
@@ -137,13 +171,17 @@ class BagOfTokens(LinearModel):
 class TokenWindow(LinearModel):
     """For each word: its own tokens, and the first and last token of it and its neighbours."""
 
-    tolerance = 0.1
-    """LIBLINEAR's own default. With a row for each word, scikit-learn's is several times slower."""
+    tolerance = _LIBLINEAR_TOLERANCE
+    """With a row for each word, scikit-learn's is several times slower."""
 
-    def features(
-        self, data: TaskData, tokenizer: Tokenizer, template: Template, length: int
-    ) -> "dict[str, csr_array]":
-        return {split: _windows(examples, tokenizer) for split, examples in data.splits.items()}
+    def counts(
+        self,
+        examples: Sequence[TaggedSentence],
+        tokenizer: Tokenizer,
+        template: Template,
+        length: int,
+    ) -> "csr_array":
+        return _windows(examples, tokenizer)
 
     def row_labels(self, examples: Sequence[TaggedSentence]) -> list[str]:
         return [tag for sentence in examples for tag in sentence.tags or ()]
@@ -151,6 +189,12 @@ class TokenWindow(LinearModel):
     def by_example(self, examples: Sequence[TaggedSentence], row_labels: list[str]) -> list[Any]:
         tags = iter(row_labels)
         return [list(itertools.islice(tags, len(sentence.words))) for sentence in examples]
+
+
+def _predicted(machine: Any, features_NF: "csr_array", labels: int) -> NDArray[np.intp]:
+    size = max(1, _SCORES_AT_ONCE // labels)
+    chunks = (features_NF[start : start + size] for start in range(0, features_NF.shape[0], size))
+    return np.concatenate([np.empty(0, np.intp), *map(machine.predict, chunks)])
 
 
 def _token_counts(

@@ -26,6 +26,8 @@ _Result = TypeVar("_Result")
 _FEW_ITEMS = 3
 _QUEUED_PER_WORKER = 2
 _ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"}
+_NO_LIVE_BARS = {"TTY_COMPATIBLE": "0"}
+"""Rich reads this. The terminal is the parent's to draw on."""
 
 
 def usable_cores() -> int:
@@ -78,7 +80,10 @@ class _Worker:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ
+            | _ONE_THREAD
+            | _NO_LIVE_BARS
+            | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers.
         )
 
@@ -93,8 +98,8 @@ class _Worker:
             status = self.process.wait()
             fate = "was killed, perhaps for lack of memory" if status < 0 else "failed"
             raise FlaxtokError(
-                f"A packing worker {fate} (status {status}). "
-                "Run the same command again: finished shards are kept."
+                f"A worker process {fate} (status {status}). "
+                "Run the same command again: finished work is kept."
             ) from None
         if isinstance(result, FlaxtokError):
             raise result

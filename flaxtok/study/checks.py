@@ -12,7 +12,6 @@ from flaxtok.pretraining.config import PretrainConfig
 from flaxtok.study.jobs import Job, Stage, uses_accelerator
 from flaxtok.study.plan import Plan
 from flaxtok.study.spec.arms import Arm
-from flaxtok.train import devices
 from flaxtok.train.large_model import is_large, warn_of_high_rate
 
 
@@ -22,6 +21,8 @@ def check_study(plan: Plan, arms: list[Arm], until: Stage) -> None:
             read_segmentations(Path(name))
     trains = uses_accelerator(until)
     if trains:
+        from flaxtok.train import devices
+
         devices.start(plan.study.config.hardware)
     for arm in arms:
         try:
@@ -98,6 +99,8 @@ def _check_checkpoint_path(plan: Plan, arm: Arm) -> None:
 
 
 def _check_attention(plan: Plan, arm: Arm) -> None:
+    from flaxtok.train import devices
+
     settings, study = arm.settings, plan.study
     configs: list[PretrainConfig | FinetuneConfig] = [settings.pretrain] if arm.pretrains else []
     for task in study.config.tasks:

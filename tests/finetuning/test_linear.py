@@ -13,7 +13,7 @@ from flaxtok.data.labelled.examples import TaggedSentence, TaskData, TextExample
 from flaxtok.data.labelled.load import load_task
 from flaxtok.finetuning import scoring
 from flaxtok.finetuning.baseline import Baseline
-from flaxtok.finetuning.linear import COSTS
+from flaxtok.finetuning.linear import COSTS, TokenWindow
 from flaxtok.model.template import Template
 from flaxtok.tokenizer.tokenizer import Tokenizer
 from tests.analysis.conftest import sample, trained, wordpiece
@@ -123,6 +123,14 @@ def test_with_nothing_to_learn_it_gives_the_commonest_class(wordpiece, tmp_path,
     splits = dict.fromkeys(("train", "dev", "test"), examples)
     data = TaskData("t", "classify", ("a", "b"), splits, "f1")
     assert fitted(data, wordpiece(WORDS), tmp_path / "out")[1] == ["a"] * 3
+
+
+def test_cross_validation_never_predicts_an_example_from_its_own_fold(wordpiece):
+    sentences = [TaggedSentence("", ("a", "c"), ("X", tag)) for tag in "XXXXNNNN"]
+    model = TokenWindow()
+    counts = model.counts(sentences, wordpiece(WORDS), Template(), 128)
+    found = model.cross_validate(sentences, counts, np.repeat([0, 1], 4), "f1")
+    assert found == [["X", tag] for tag in "NNNNXXXX"]
 
 
 def test_it_needs_no_jax():

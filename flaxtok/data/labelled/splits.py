@@ -25,7 +25,7 @@ def content(example: Example) -> str:
     return unit(example) if pair is None else f"{unit(example)}\0{pair}"
 
 
-def _kept_together(examples: Sequence[Example]) -> Callable[[Example], str]:
+def kept_together(examples: Sequence[Example]) -> Callable[[Example], str]:
     return unit if len(set(map(unit, examples))) >= FEWEST_UNITS else content
 
 
@@ -39,11 +39,11 @@ def carve(examples: Sequence[Any], share: float, seed: int, purpose: str) -> tup
     The examples of a unit stay on one side, and the rest keeps an example of every class. The part
     is empty only if all the examples have the same text.
     """
-    key_of = _kept_together(examples)
+    key_of = kept_together(examples)
     members = collections.defaultdict(list)
     for example in examples:
         members[key_of(example)].append(example)
-    class_sizes = collections.Counter(map(_class_of, examples))
+    class_sizes = collections.Counter(map(class_of, examples))
     by_class = collections.defaultdict(list)
     keys = sorted(members, key=lambda key: _draw(seed, purpose, min(map(content, members[key]))))
     for key in keys:
@@ -67,14 +67,14 @@ def carve(examples: Sequence[Any], share: float, seed: int, purpose: str) -> tup
     return rest, part
 
 
-def _class_of(example: Example) -> str:
+def class_of(example: Example) -> str:
     label = getattr(example, "label", "")
     return label if isinstance(label, str) else ""
 
 
 def _class_of_unit(members: Sequence[Example], class_sizes: collections.Counter[str]) -> str:
     """Pairs of several classes count towards the rarest, which can least afford to lose them."""
-    classes = sorted(set(map(_class_of, members)))
+    classes = sorted(set(map(class_of, members)))
     are_copies = len(set(map(content, members))) == 1
     return classes[0] if are_copies else min(classes, key=class_sizes.__getitem__)
 
@@ -96,6 +96,6 @@ def sample(examples: Sequence[Any], size: int | None, seed: int, purpose: str) -
 
 def leaked(train: Sequence[Example], other: Sequence[Example]) -> list[bool]:
     """For each of `other`, whether its text, first text or passage is also in `train`."""
-    key_of = _kept_together(train)
+    key_of = kept_together(train)
     seen = set(map(key_of, train))
     return [key_of(example) in seen for example in other]

@@ -1,0 +1,1 @@
+"""Ranks a study's tokenizers by linear models, without any pretraining."""
