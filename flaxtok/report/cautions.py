@@ -3,24 +3,99 @@
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 
+from flaxtok.data.labelled.examples import TaskData
 from flaxtok.pretraining.config import PretrainSummary
-from flaxtok.report.document import counted, listed, named, number
+from flaxtok.report.baselines import linear_details
+from flaxtok.report.document import counted, listed, named, number, percent
 from flaxtok.report.findings import Findings
 from flaxtok.report.leaks import leaked_count
+from flaxtok.study.statistics.evidence import CONTROL_FLOOR
 from flaxtok.study.statistics.health import Fault, final_loss, pretraining_fault
+from flaxtok.study.statistics.intervals import Scope
+from flaxtok.study.statistics.verdict import UnclearedFloor, Verdict
 
 _MOST_CLAUSES = 2
+_MOST_FLOORS = 4
 _SMALL_TEST_SET = 30
+_RARE_CLASS = 10
+_NOTABLE_UNKNOWN_RATE = 0.01
 _NOTABLE_UPDATE_RATIO = 1.1
 _NOTABLE_LEAKED_SHARE = 0.05
 _FAULTS: dict[Fault, str] = {
     "diverged": "diverged",
     "plateau": "never left the bag-of-words plateau",
 }
+_FLOORS = {
+    "majority class": "for one fixed answer",
+    "random guess": "for a random guess",
+    CONTROL_FLOOR: "without pretraining",
+}
 _REMEDIES: dict[Fault, str] = {
     "diverged": "Lower pretrain.learning_rate, or warm up for longer.",
     "plateau": "Such a model has learned next to nothing of word order. Pretrain for longer.",
 }
+
+
+def doubts(findings: Findings) -> list[str]:
+    """What could make the verdict wrong, or the recommendation a poor one."""
+    is_compared = bool(findings.verdict.gaps)
+    return [
+        *(_unrepeated(findings) if is_compared else ()),
+        *pretraining_faults(findings),
+        *_weak_recommendation(findings),
+        *linear_details(findings),
+        *_extensions(findings),
+        *(unequal_conditions(findings) if is_compared else ()),
+        *(weak_test_sets(findings) if is_compared else ()),
+        *settings_as_resolved(findings),
+        *_floors(findings.verdict),
+        *_gaps_in_the_run(findings),
+    ]
+
+
+def _unrepeated(findings: Findings) -> Iterator[str]:
+    estimates, scope = findings.verdict.estimates, findings.verdict.scope()
+    if scope == Scope.RECIPES:
+        return
+    limited = [arm for arm, estimate in estimates.items() if estimate.scope < Scope.RECIPES]
+    whose, subject = "", "this compares"
+    if len(limited) < len(estimates):
+        whose, subject = f" for {listed(limited)}", "those pairs compare"
+    yield (
+        f"With one pretraining seed{whose}, {subject} checkpoints, not tokenizers: another "
+        "pretraining could change the order."
+        + (
+            " With one fine-tuning seed too, the intervals miss that noise as well."
+            if scope == Scope.FINETUNED_MODELS
+            else ""
+        )
+    )
+
+
+def _weak_recommendation(findings: Findings) -> Iterator[str]:
+    choice, verdict = findings.recommendation, findings.verdict
+    if choice is None:
+        return
+    if choice.rivals:
+        highest = max(choice.rivals, key=lambda arm: verdict.estimates[arm].mean)
+        if (lead := verdict.gap(highest, choice.arm).value) > verdict.margin:
+            yield (
+                f"{named(highest)} scored {number(lead)} points above {named(choice.arm)}. If the "
+                "score matters more than the cost of serving, it is the better bet."
+            )
+    [analyses] = [arm.analyses for arm in findings.arms if arm.name == choice.arm]
+    unknown = analyses["tokens"]["unknown_rate"] if "tokens" in analyses else None
+    if unknown and unknown > _NOTABLE_UNKNOWN_RATE:
+        yield f"{percent(unknown)} of the tokens of {named(choice.arm)} are unknown: it loses text."
+
+
+def _extensions(findings: Findings) -> Iterator[str]:
+    if extensions := findings.results.extensions:
+        steps = " and ".join(f"from {e.before} to {e.now} {e.stage} seeds" for e in extensions)
+        yield (
+            f"This study was extended {steps} after its scores were first shown. Each look gives "
+            "chance another try, so the intervals hold somewhat less often than 95%."
+        )
 
 
 def handicaps(findings: Findings) -> str:
@@ -116,6 +191,14 @@ def weak_test_sets(findings: Findings) -> Iterator[str]:
             f"With under {_SMALL_TEST_SET} independent test examples in {listed(small)}, the "
             "intervals are only rough."
         )
+    verdict = findings.verdict
+    if any(verdict.outcome(*pair) == "equivalent" for pair in verdict.gaps):
+        tasks = [findings.tasks[task.name].data for task in verdict.tasks]
+        if rare := [data.name for data in tasks if _hangs_on_rare_class(data)]:
+            yield (
+                f"Macro-F1 on {listed(rare)} counts classes with under {_RARE_CLASS} test "
+                "examples. Arms can agree on so few by chance, and then look equivalent."
+            )
     origins = {name: task.data.notes.get("origins", {}) for name, task in findings.tasks.items()}
     if flattered := [
         name for name, origin in origins.items() if origin.get("dev") == "same as test"
@@ -132,3 +215,51 @@ def weak_test_sets(findings: Findings) -> Iterator[str]:
             f"Test examples are also in train in {listed(leaks)}. The section on scores has the "
             "scores without them."
         )
+
+
+def _hangs_on_rare_class(data: TaskData) -> bool:
+    if (data.kind, data.metric) != ("classify", "f1"):
+        return False
+    sizes = collections.Counter(example.label for example in data.splits["test"])
+    return min(sizes.values()) < _RARE_CLASS
+
+
+def _floors(verdict: Verdict) -> Iterator[str]:
+    floors = verdict.at_floor
+    if not floors:
+        return
+    if len(floors) <= _MOST_FLOORS:
+        names = "; ".join(_floor_clause(task, floor) for task, floor in floors.items())
+    else:
+        names = listed(floors, most=len(floors))
+    yield f"Left out, since no arm clearly beat what needs no learning (the floor): {names}."
+
+
+def _floor_clause(task: str, floor: UnclearedFloor) -> str:
+    source = _FLOORS.get(floor.name, f"for {floor.name}")
+    return (
+        f"{named(task)} (on dev the best arm scores {number(floor.best_arm_score)}, not "
+        f"clearly above the {number(floor.score)} {source})"
+    )
+
+
+def _gaps_in_the_run(findings: Findings) -> Iterator[str]:
+    verdict, cells = findings.verdict, findings.results.cells
+    statuses = collections.Counter(cell.status for cell in cells)
+    counts = [f"{statuses[s]:,} {s}" for s in ("failed", "pending") if statuses[s]]
+    if counts:
+        planned = counted(len(cells), "fine-tuning")
+        yield f"The run is incomplete: {' and '.join(counts)} of {planned}."
+    elif broken := [arm.name for arm in findings.arms if arm.errors]:
+        yield f"The run is incomplete: a stage failed for {listed(broken)}."
+    if verdict.gaps:
+        judged = {task.name for task in verdict.tasks} | set(verdict.at_floor)
+        missing = [arm.name for arm in findings.contenders if arm.name not in verdict.estimates]
+        missing += [task for task in findings.tasks if task not in judged]
+        if missing:
+            yield f"Left out of the verdict for lack of scores: {listed(missing)}."
+        if (baseline := findings.results.verdict.baseline) and not verdict.baseline:
+            yield f"The baseline, {named(baseline)}, is among them, so all pairs are compared."
+    if skipped := findings.results.skipped_tasks:
+        names = listed(skipped, len(skipped))
+        yield f"Not run, since their data could not be had on this machine: {names}."

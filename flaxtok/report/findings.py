@@ -10,11 +10,20 @@ from typing import Any, Self, cast
 
 from flaxtok import artifacts
 from flaxtok.finetuning.encoding import Notes
+from flaxtok.model.cost import parameter_count
 from flaxtok.packing.store import PackSummary
 from flaxtok.pretraining.config import PretrainSummary
 from flaxtok.report.document import MISSING, Entry, number
 from flaxtok.study.results import ArmResults, Cell, Results, ordered_cells
 from flaxtok.study.statistics.evidence import gather
+from flaxtok.study.statistics.intervals import Scope
+from flaxtok.study.statistics.recommendation import (
+    Candidate,
+    Recommendation,
+    ServingCost,
+    recommend,
+)
+from flaxtok.study.statistics.settling import Forecast
 from flaxtok.study.statistics.verdict import judge
 from flaxtok.tokenizer.tokenizer import Tokenizer
 from flaxtok.tokenizer.training import TokenizerSummary
@@ -39,11 +48,40 @@ class Findings:
         self.arms = sorted(results.arms, key=lambda arm: arm.is_control)
         self.contenders = [arm for arm in self.arms if not arm.is_control]
         self.tasks = gather(results)
-        self.verdict = judge([task.scores for task in self.tasks.values()])
+        self.verdict = judge(
+            [task.scores for task in self.tasks.values()],
+            results.verdict,
+            {arm.name: frozenset(arm.pretrained.values()) for arm in self.arms if arm.pretrained},
+        )
         self.planned: dict[tuple[str, str], list[Cell]] = collections.defaultdict(list)
         for cell in ordered_cells(results):
             self.planned[cell.arm, cell.task].append(cell)
         self.manifest = functools.cache(_manifest)
+
+    @functools.cached_property
+    def candidates(self) -> list[Candidate]:
+        """The arms that may be recommended. A published model is one only among its own kind."""
+        arms = [arm for arm in self.contenders if not arm.is_published] or self.contenders
+        return [Candidate(arm.name, _serving_cost(arm), bool(arm.diverged_seeds())) for arm in arms]
+
+    @functools.cached_property
+    def recommendation(self) -> Recommendation | None:
+        """None only if every arm is a control."""
+        finished = {cell.arm for cell in self.results.cells if cell.status == "ok"}
+        failed = {cell.arm for cell in self.results.cells if cell.status == "failed"}
+        failed |= {arm.name for arm in self.arms if arm.errors}
+        usable = [one for one in self.candidates if one.name not in failed - finished]
+        return recommend(self.verdict, usable or self.candidates) if self.candidates else None
+
+    @property
+    def scope(self) -> Scope:
+        """Of the choice between the candidates."""
+        verdict = self.verdict
+        return verdict.scope([one.name for one in self.candidates if one.name in verdict.estimates])
+
+    @functools.cached_property
+    def forecast(self) -> Forecast:
+        return Forecast(self.verdict)
 
     def tokenizer_summary(self, arm: ArmResults) -> TokenizerSummary | None:
         manifest = self.manifest(arm.tokenizer)
@@ -160,6 +198,18 @@ def label(arm: ArmResults) -> Entry:
 
 def metric_name(metric: str) -> str:
     return _METRIC_NAMES.get(metric, metric)
+
+
+def _serving_cost(arm: ArmResults) -> ServingCost | None:
+    tokens_per_word = (
+        arm.analyses["tokens"]["tokens_per_word"] if "tokens" in arm.analyses else None
+    )
+    if tokens_per_word is None:
+        return None
+    if arm.shape is None:
+        return ServingCost(tokens_per_word)
+    without_words = dataclasses.replace(arm.shape, vocab_size=0)
+    return ServingCost(tokens_per_word, parameter_count(arm.shape), parameter_count(without_words))
 
 
 def _manifest(folder: Path | None) -> artifacts.Manifest | None:

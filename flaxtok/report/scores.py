@@ -22,12 +22,13 @@ from flaxtok.report.document import (
 from flaxtok.report.findings import Findings, label, mean, metric_name
 from flaxtok.report.leaks import leak_blocks
 from flaxtok.report.sentences import interval_text
-from flaxtok.study.statistics.intervals import Interval, Scope
+from flaxtok.study.statistics.intervals import Comparison, Interval, Scope, minus
 from flaxtok.study.statistics.ranks import FEWEST_CORPORA, rank_tests
-from flaxtok.study.statistics.verdict import task_gap
+from flaxtok.study.statistics.verdict import ERROR_RATE
 
 _MOST_PAIRS_SHOWN = 10
 _MOST_TASK_GAPS_PLOTTED = 12
+_MOST_RIVALS_PLOTTED = 5
 _MOST_TASKS_ACROSS = 5
 _LEFT_OUT = "† Not in the mean, or in the verdict."
 _BASELINES = {
@@ -111,54 +112,80 @@ def score_blocks(findings: Findings) -> Iterator[Block]:
     yield from leak_blocks(findings)
 
 
+def opening_figure(findings: Findings) -> Iterator[Block]:
+    choice, verdict = findings.recommendation, findings.verdict
+    if choice is None or not choice.rivals:
+        return
+    rivals = choice.rivals[:_MOST_RIVALS_PLOTTED]
+    gaps = [(rival, verdict.gap(rival, choice.arm)) for rival in rivals]
+    which = (
+        "Each other candidate" if rivals == choice.rivals else f"The {len(rivals)} closest rivals"
+    )
+    caption = (
+        f"{which} minus {named(choice.arm)}, with 95% intervals. One that lies within the band is "
+        "equivalent. A filled point excludes zero."
+    )
+    axis = "Points above the recommended arm"
+    yield Gallery([figures.intervals("verdict", caption, axis, gaps, verdict.margin)])
+
+
 def _differences(findings: Findings) -> Iterator[Block]:
     verdict = findings.verdict
     best, *others = verdict.estimates
     many = len(verdict.gaps) > _MOST_PAIRS_SHOWN
-    if many:
-        shown = [(arm, -verdict.gaps[best, arm]) for arm in others]
-        subject = f"Each arm minus {named(best)}, the highest,"
+    if many or verdict.baseline:
+        origin, role = (verdict.baseline, "baseline") if verdict.baseline else (best, "highest")
+        shown = [(arm, verdict.gap(arm, origin)) for arm in verdict.estimates if arm != origin]
+        subject = f"Each arm minus {named(origin)}, the {role},"
     else:
         shown = [(f"{a}\nminus {named(b)}", gap) for (a, b), gap in verdict.gaps.items()]
         subject = "Differences"
     caption = (
         f"{subject} in the mean score, with 95% intervals that hold together. "
-        "A filled point marks an interval that excludes zero."
+        "A filled point marks an interval that excludes zero, and the band is the margin."
     )
-    pictures = [figures.intervals("differences", caption, "Difference, in points", shown)]
+    axis = "Difference, in points"
+    pictures = [figures.intervals("differences", caption, axis, shown, verdict.margin)]
+    on_tasks = {task.name: verdict.on_task(task) for task in verdict.tasks}
     if 1 < len(verdict.tasks) <= _MOST_TASK_GAPS_PLOTTED * (1 if many else 3):
         pair = f"{named(best)} minus {named(others[0])}"
         caption = f"The two highest arms, task by task: {pair}. These intervals are not corrected."
-        by_task = [(task.name, task_gap(task, best, others[0])) for task in verdict.tasks]
-        pictures.append(
-            figures.intervals("differences-by-task", caption, "Difference, in points", by_task)
-        )
+        weights = minus(best, others[0])
+        by_task = [(task, one.interval(weights, ERROR_RATE)) for task, one in on_tasks.items()]
+        pictures.append(figures.intervals("differences-by-task", caption, axis, by_task))
     yield Gallery(pictures)
     false_alarms = (
-        "If the arms were all equal, about one study in twenty at most would detect any."
-        if verdict.scope == Scope.RECIPES
-        else "Without more pretraining seeds, it may be no more than one seed's luck."
+        "If the arms were all equal, about one study in twenty at most would call any better."
+        if verdict.scope() == Scope.RECIPES
+        else "Without more pretraining seeds, an outcome may be no more than one seed's luck."
     )
+    rows: list[Row] = []
+    for (first, second), gap in verdict.gaps.items():
+        outcome = verdict.outcome(first, second)
+        rows.append([first, second, _gap(gap, 2, outcome == "better"), outcome])
     table = Table(
         "differences",
         "Differences in the mean score",
-        ["Higher", "Lower", "Difference (95% interval)"],
-        [[*pair, _gap(gap, 2)] for pair, gap in verdict.gaps.items()],
-        f"The verdict is read from this table: bold marks a detected difference. {false_alarms}",
+        ["Higher", "Lower", "Difference (95% interval)", "Outcome"],
+        rows,
+        "The verdict is read from this table. A pair is equivalent if its interval lies within "
+        f"±{verdict.margin:g} points. Otherwise the higher arm is better if the interval excludes "
+        f"zero. {false_alarms}",
         text_columns=2,
     )
     yield Folded(f"All {len(verdict.gaps):,} pairs", [table]) if many else table
     if len(verdict.tasks) > 1:
-        yield Folded("Differences on each task", [_task_differences(findings)])
+        yield Folded("Differences on each task", [_task_differences(findings, on_tasks)])
 
 
-def _task_differences(findings: Findings) -> Table:
-    tasks = findings.verdict.tasks
-    first, *others = (a.name for a in findings.arms if a.name in findings.verdict.estimates)
+def _task_differences(findings: Findings, on_tasks: dict[str, Comparison]) -> Table:
+    arms = [arm.name for arm in findings.arms if arm.name in findings.verdict.estimates]
+    first = findings.verdict.baseline or arms[0]
+    others = [arm for arm in arms if arm != first]
     rows = []
-    for task in tasks:
-        gaps = [task_gap(task, arm, first) for arm in others]
-        rows.append([Entry(task.name), *(_gap(gap, 1) for gap in gaps)])
+    for task, comparison in on_tasks.items():
+        gaps = [comparison.interval(minus(arm, first), ERROR_RATE) for arm in others]
+        rows.append([Entry(task), *(_gap(gap, 1, gap.excludes_zero) for gap in gaps)])
     return Table(
         "differences-by-task",
         f"Each arm minus {named(first)}",
@@ -169,9 +196,9 @@ def _task_differences(findings: Findings) -> Table:
     )
 
 
-def _gap(gap: Interval, digits: int) -> Entry:
+def _gap(gap: Interval, digits: int, strong: bool) -> Entry:
     value = number(gap.value, digits, signed=True)
-    return Entry(value, f"({interval_text(gap, digits)})", gap.excludes_zero)
+    return Entry(value, f"({interval_text(gap, digits)})", strong)
 
 
 def _across_datasets(findings: Findings) -> Iterator[Block]:

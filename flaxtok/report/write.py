@@ -1,10 +1,21 @@
-"""Writes a run's report.html, report.md, baselines.csv and report/ folder."""
+"""Writes a run's report.html, report.md, verdict.json, baselines.csv and report/ folder."""
 
 from collections.abc import Iterable, Iterator
 
 from flaxtok import __version__
-from flaxtok.report import examples, published, record, render, scores, tokens, training
+from flaxtok.report import (
+    effects,
+    examples,
+    noise,
+    published,
+    record,
+    render,
+    scores,
+    tokens,
+    training,
+)
 from flaxtok.report.baselines import baselines_csv
+from flaxtok.report.cautions import doubts
 from flaxtok.report.document import (
     Block,
     Document,
@@ -16,14 +27,17 @@ from flaxtok.report.document import (
 )
 from flaxtok.report.findings import Findings
 from flaxtok.report.sentences import verdict_sentences
+from flaxtok.report.verdict_file import verdict_json
 from flaxtok.study.results import Results, Summary, write_documents
 
 _SECTIONS = {
     "What differs": record.difference_blocks,
     "Scores": scores.score_blocks,
+    "Effects by setting": effects.effect_blocks,
     "Scores by group": scores.group_blocks,
     "Beside the paper": published.published_blocks,
     "Pretraining and cost": training.training_blocks,
+    "Noise, and how to reduce it": noise.noise_blocks,
     "Tokens": tokens.token_blocks,
     "Sentences, segmented": examples.segmented_blocks,
     "Where arms disagree": examples.disagreement_blocks,
@@ -35,19 +49,25 @@ _SECTIONS = {
 def write_report(results: Results) -> Summary:
     findings = Findings(results)
     sections = [Section(title, list(blocks(findings))) for title, blocks in _SECTIONS.items()]
-    verdict = verdict_sentences(findings)
     document = Document(
-        results.name, _subtitle(results), verdict, [each for each in sections if each.blocks]
+        results.name,
+        _subtitle(results),
+        verdict_sentences(findings),
+        [each for each in sections if each.blocks],
+        list(scores.opening_figure(findings)),
+        doubts(findings),
     )
-    files = dict(_files(block for section in sections for block in section.blocks))
+    blocks = [*document.evidence, *(block for section in sections for block in section.blocks)]
+    files = dict(_files(blocks))
     documents = {f"report/{name}": content for name, content in files.items()}
     documents["report.md"] = render.markdown(document).encode()
     documents["report.html"] = render.html(document).encode()
     documents["baselines.csv"] = baselines_csv(findings)
+    documents["verdict.json"] = verdict_json(findings)
     write_documents(results.folder, documents)
     table = scores.overview(findings)
     rows = [[str(cell) for cell in row] for row in (*table.rows, *table.footer)]
-    return Summary(verdict, list(table.columns), rows)
+    return Summary([*document.verdict, *document.doubts], list(table.columns), rows)
 
 
 def _subtitle(results: Results) -> str:

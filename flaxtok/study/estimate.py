@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from flaxtok import artifacts
+from flaxtok.console import warn
 from flaxtok.data.corpus.corpus import missing_sources
 from flaxtok.data.labelled.examples import TaskData, word_count
 from flaxtok.data.labelled.load import is_available, load_task
@@ -15,6 +16,7 @@ from flaxtok.finetuning.kinds import KINDS
 from flaxtok.model.cost import parameter_count, training_flops_per_token
 from flaxtok.model.shape import EncoderShape
 from flaxtok.study.checks import check_windows, positions
+from flaxtok.study.design_warnings import design_warnings
 from flaxtok.study.folder import check_folder, run_folder
 from flaxtok.study.jobs import (
     Job,
@@ -92,6 +94,8 @@ class DryRun(TypedDict):
     hours: float
     hours_assume: str
     jobs: list[JobEstimate]
+    warnings: list[str]
+    """What the design will be unable to decide."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,6 +138,9 @@ def dry_run(
     ]
     rate, hardware = expected_flops_per_second(loaded.config.hardware)
     flops = sum(row["flops"] or 0.0 for row in rows)
+    warnings = design_warnings(loaded, tasks) if last == "report" else []
+    for warning in warnings:
+        warn(warning)
     return DryRun(
         arms=rows,
         missing=list(dict.fromkeys(missing)),
@@ -143,6 +150,7 @@ def dry_run(
         hours=flops / rate / 3600,
         hours_assume=hardware,
         jobs=list(jobs.values()),
+        warnings=warnings,
     )
 
 

@@ -13,6 +13,7 @@ from flaxtok.artifacts import first_release
 from flaxtok.artifacts.disk import LOCK
 from flaxtok.artifacts.set_aside import settle
 from flaxtok.errors import UserError
+from flaxtok.study.extension import FirstSeeds, with_shown_seeds
 from flaxtok.study.models import remove_stale_models, require_room_for_models
 from flaxtok.study.plan import Plan
 from flaxtok.study.results import Results, Summary
@@ -40,6 +41,7 @@ class _RunSummary(TypedDict, total=False):
     shown: str
     """The fingerprint of the results that the report shows."""
     report: dict[str, list]
+    first_seeds: FirstSeeds
 
 
 def run_folder(study: Study, out: str | Path | None) -> Path:
@@ -138,13 +140,18 @@ def clear_outputs(plan: Plan) -> None:
     if artifacts.readable_manifest(folder) is None:
         artifacts.write_manifest(folder, artifacts.Manifest(RUN_RECIPE))
     documents = artifacts.Documents(folder)
+    seeds = with_shown_seeds(first_seeds(folder), folder, documents)
     documents.remove(_document_names(folder, documents))
     if (folder / first_release.REPORT_INDEX).exists():
         (folder / first_release.REPORT_INDEX).unlink()
-    stored = _RunSummary(study=_study_digest(study), arms=list(plan.arms))
+    stored = _RunSummary(study=_study_digest(study), arms=list(plan.arms), first_seeds=seeds)
     artifacts.write_manifest(folder, artifacts.Manifest(RUN_RECIPE, summary=dict(stored)))
     if not _is_users_copy(folder, documents, study):
         documents.write({STUDY_FILE: _study_text(study)})
+
+
+def first_seeds(folder: Path) -> FirstSeeds:
+    return _stored(folder).get("first_seeds", {})
 
 
 def _stored(folder: Path) -> _RunSummary:

@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING, Literal, TypedDict, cast
 from flaxtok import __version__, artifacts
 from flaxtok.config import RawSettings
 from flaxtok.data.labelled.examples import TaskData
+from flaxtok.model.shape import EncoderShape
 from flaxtok.pretraining.config import PretrainSummary
+from flaxtok.study.spec.config import VerdictConfig
 from flaxtok.study.statistics.health import Fault, pretraining_fault
 
 if TYPE_CHECKING:
@@ -80,6 +82,11 @@ class ArmResults:
     """By task, the linear model on the arm's tokens."""
     vocab_size: int | None = None
     """Of the packed rows."""
+    is_published: bool = False
+    """An existing model that is fine-tuned as it is: a reference for the other arms."""
+    shape: EncoderShape | None = None
+    own: RawSettings = dataclasses.field(default_factory=dict)
+    """By dotted key, what the study and its grid say of this arm alone."""
 
     def diverged_seeds(self) -> list[int]:
         return [seed for seed in self.pretrained if self._fault(seed) == "diverged"]
@@ -87,6 +94,15 @@ class ArmResults:
     def _fault(self, seed: int) -> Fault | None:
         summary = artifacts.read(self.pretrained[seed], "pretrain").summary
         return pretraining_fault(cast(PretrainSummary, summary), self.vocab_size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Extension:
+    """How many seeds a study had when its scores were first shown, and how many it has now."""
+
+    stage: Literal["pretraining", "fine-tuning"]
+    before: int
+    now: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,6 +118,8 @@ class Results:
     """The paper whose published figures belong beside this run's."""
     skipped_tasks: Sequence[str] = ()
     """Listed in the study, but not on this machine."""
+    verdict: VerdictConfig = dataclasses.field(default_factory=VerdictConfig)
+    extensions: Sequence[Extension] = ()
 
     def fingerprint(self) -> str:
         """Changes whenever the tables or the report would."""

@@ -1,20 +1,32 @@
 """A run of a study: the checks, then the jobs, then the results as they stand in its folder."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from flaxtok import artifacts
+from flaxtok.config import flattened
 from flaxtok.console import say
+from flaxtok.errors import UserError
+from flaxtok.hub.load import model_shape
+from flaxtok.model.shape import EncoderShape
 from flaxtok.study.analyses import held_out_text
 from flaxtok.study.checks import check_study
 from flaxtok.study.dependants import add_missing_poolers
 from flaxtok.study.executors import Failures, run_serially
-from flaxtok.study.folder import check_folder, open_folder, require_no_clash, run_folder
+from flaxtok.study.extension import find_extensions
+from flaxtok.study.folder import (
+    check_folder,
+    first_seeds,
+    open_folder,
+    require_no_clash,
+    run_folder,
+)
 from flaxtok.study.inputs import input_files
 from flaxtok.study.jobs import Job, Stage, export_job, parse_stage, stages_until
-from flaxtok.study.plan import Plan
+from flaxtok.study.plan import Plan, hub_offline
 from flaxtok.study.results import ArmResults, Cell, Results, read_artifact_list
 from flaxtok.study.spec.arms import Arm
 from flaxtok.study.spec.study import Study
@@ -61,7 +73,7 @@ def collect_results(run: Run) -> Results:
             arms.append(_arm_results(run, arm, jobs))
             cells += [_cell(run, job) for job in finetunings]
         else:
-            arms.append(ArmResults(name, arm.result_settings(), arm.is_control))
+            arms.append(_without_artifacts(arm))
             cells += [_pending_cell(job) for job in finetunings]
     unread = [task.name for task in study.config.tasks if task.name not in plan.tasks]
     return Results(
@@ -73,6 +85,8 @@ def collect_results(run: Run) -> Results:
         read_sentences=lambda: held_out_text(plan.held_out_corpus, _SAMPLE_CHARACTERS),
         paper=study.config.paper,
         skipped_tasks=unread if "finetune" in run.stages else skipped_tasks(study.config),
+        verdict=study.config.verdict,
+        extensions=find_extensions(first_seeds(plan.folder), cells),
     )
 
 
@@ -94,10 +108,9 @@ def _arm_results(run: Run, arm: Arm, jobs: list[Job]) -> ArmResults:
         for job in jobs
         if job.kind != "finetune" and (error := _failure(run, job))
     ]
-    return ArmResults(
-        name=arm.name,
-        settings=arm.result_settings(),
-        is_control=arm.is_control,
+    return dataclasses.replace(
+        _without_artifacts(arm),
+        shape=_shape(run.plan, arm),
         tokenizer=finished_folder(Job(arm.name, "tokenizer")),
         packed=packed,
         vocab_size=artifacts.read(packed, "pack").summary["vocab_size"] if packed else None,
@@ -108,6 +121,28 @@ def _arm_results(run: Run, arm: Arm, jobs: list[Job]) -> ArmResults:
         errors=tuple(errors),
         baselines=baselines,
     )
+
+
+def _without_artifacts(arm: Arm) -> ArmResults:
+    return ArmResults(
+        arm.name,
+        arm.result_settings(),
+        arm.is_control,
+        is_published=not arm.pretrains,
+        own=flattened(arm.own),
+    )
+
+
+def _shape(plan: Plan, arm: Arm) -> EncoderShape | None:
+    """None before the tokenizer is there, and for another machine's model that cannot be read."""
+    if not plan.finished_folder(Job(arm.name, "tokenizer")):
+        return None
+    vocab_size = plan.tokenizer(arm).vocab_size
+    if not arm.existing_model:
+        return arm.settings.model.shape(vocab_size)
+    with contextlib.suppress(UserError), hub_offline():
+        return dataclasses.replace(model_shape(arm.existing_model), vocab_size=vocab_size)
+    return None
 
 
 def _analysis_summary(folder: Path | None) -> Any:

@@ -8,7 +8,7 @@ from flaxtok.report.sentences import verdict_sentences
 from flaxtok.report.write import write_report
 from tests.study.made_up import finished, made_up_run, made_up_task
 
-BEATS = "b is better than a. A linear model on the same tokens beats"
+BEATS = "Use b: it is better than a. A linear model on the same tokens beats"
 
 
 def run_with_linear_scores(folder, x, y):
@@ -24,7 +24,7 @@ def run_with_linear_scores(folder, x, y):
 @pytest.mark.parametrize(
     ("x", "y", "paragraph"),
     [
-        (50, 50, "b is better than a."),
+        (50, 50, "Use b: it is better than a."),
         (80, 50, f"{BEATS} a on x."),
         (99, 99, f"{BEATS} every encoder on x and y."),
         (99, 80, f"{BEATS} some encoders on x and y."),

@@ -7,6 +7,7 @@ import pytest
 
 from flaxtok import artifacts
 from flaxtok.finetuning import scoring
+from flaxtok.report.cautions import doubts
 from flaxtok.report.findings import Findings
 from flaxtok.report.leaks import leak_blocks
 from flaxtok.report.sentences import verdict_sentences
@@ -32,7 +33,9 @@ def amend(folder, settings=None, **summary):
 
 
 def sentences(results):
-    return verdict_sentences(Findings(results))
+    """The headline, and then the doubts."""
+    findings = Findings(results)
+    return [verdict_sentences(findings)[0], *doubts(findings)]
 
 
 def table_rows(results, file_name):
@@ -42,9 +45,7 @@ def table_rows(results, file_name):
 
 
 def test_a_fair_run_needs_no_caution(run):
-    found = sentences(run)
-    assert found[0] == "b is better than a."
-    assert len(found) == 3
+    assert sentences(run) == ["Use b: it is better than a."]
     assert not table_rows(run, "updates") and not table_rows(run, "learning-rates")
 
 
@@ -57,17 +58,17 @@ def test_no_arm_is_called_better_than_one_that_did_not_learn(run, loss, what, sh
     amend(run.arms[0].pretrained[2], plateau_exit_step=1200)
     found = sentences(run)
     assert found[0] == (
-        f"b scored higher than a, but pretraining {what} in a, so this is no fair test."
+        f"Use b: it scored higher than a, but pretraining {what} in a, so this is no fair test."
     )
-    assert found[2].startswith(f"Pretraining {what} in a (1 of 3 seeds, loss {loss:,.2f} against")
+    assert found[1].startswith(f"Pretraining {what} in a (1 of 3 seeds, loss {loss:,.2f} against")
     assert [row[-1] for row in table_rows(run, "budgets")] == [f"–, {shown}, 1200", "–, –, –"]
 
 
 def test_a_fault_of_the_winner_is_named_but_takes_nothing_from_it(run):
     amend(run.arms[1].pretrained[0], held_out_loss=7.0)
     found = sentences(run)
-    assert found[0] == "b is better than a."
-    assert "plateau in b" in found[2]
+    assert found[0] == "Use b: it is better than a."
+    assert "plateau in b" in found[1]
 
 
 def test_a_fault_is_named_without_a_winner_and_without_tasks(tmp_path):

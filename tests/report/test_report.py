@@ -53,15 +53,15 @@ def markdown_page(text):
 @pytest.mark.parametrize(
     ("skills", "seeds", "opening", "scope"),
     [
-        ({"a": 0.5, "b": 0.9}, (3, 1), "b is better than a.", "pretraining seeds (3 an arm)"),
-        ({"a": 0.7, "b": 0.7}, (3, 1), "No detectable difference between", "not ruled out"),
-        ({"a": 0.9, "b": 0.9, "c": 0.4}, (3, 1), "Some arms differ", "ahead of c"),
-        ({"a": 0.5, "b": 0.9}, (1, 3), "The checkpoint of b", "checkpoints, not tokenizers"),
-        ({"a": 0.5, "b": 0.9}, (1, 1), "b scored higher than a in single", "one fine-tuning seed"),
+        ({"a": 0.5, "b": 0.9}, (3, 1), "Use b: it is better than a.", "3 pretraining seeds"),
+        ({"a": 0.7, "b": 0.7}, (3, 1), "Use a: it scores highest of the 2", "undecided"),
+        ({"a": 0.9, "b": 0.9, "c": 0.4}, (3, 1), "Use ", "It is better than c."),
+        ({"a": 0.5, "b": 0.9}, (1, 3), "Use b: its checkpoint", "checkpoints, not tokenizers"),
+        ({"a": 0.5, "b": 0.9}, (1, 1), "Use b: it scored higher than a in", "one fine-tuning seed"),
         ({"a": 0.5}, (3, 1), "No comparison: a is the only arm", "It scores"),
         ({"a": 0.0, "b": 0.0}, (3, 1), "No verdict: no task rose", "for a random guess"),
         ({"a": 0.5, "b": 0.5, "control": 0.9}, (3, 1), "No verdict", "without pretraining"),
-        ({"a": 0.5, "b": 0.9, "control": 0.3}, (3, 1), "b is better than a.", "above a"),
+        ({"a": 0.5, "b": 0.9, "control": 0.3}, (3, 1), "Use b: it is better", "control scores"),
         ({"control": 0.5}, (1, 1), "No verdict: every arm is a control", ""),
     ],
 )
@@ -181,7 +181,7 @@ def test_forty_arms(tmp_path, undrawn):
     skills = {f"arm{number}": 0.3 + number / 100 for number in range(40)}
     results = made_up_run(tmp_path, skills, [made_up_task(t, size=60) for t in "uvwxyz"], 2)
     summary = write_report(results)
-    assert len(" ".join(summary.verdict)) < 1000
+    assert len(" ".join(summary.verdict)) < 1500
     assert (tmp_path / "report/rank-tests.tex").read_text().count("\\\\") == 1 + 780
 
 

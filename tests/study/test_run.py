@@ -73,6 +73,8 @@ def test_a_run_leaves_scores_models_and_a_report(whole):
     assert "topics, test f1" in (run / "models/wp/README.md").read_text("utf-8")
     report = (run / "report.md").read_text("utf-8")
     assert "Bits per character" in report and "never as a contender: control" in report
+    assert json.loads((run / "verdict.json").read_text("utf-8"))["recommended"] == "wp"
+    assert "tokens a word and" in report
     assert len(list(run.glob("artifacts/tokenizer/*"))) == 2
     assert len(list(run.glob("artifacts/pack/*"))) == 2
     assert not list(run.glob("artifacts/finetune/*/model"))

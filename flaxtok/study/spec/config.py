@@ -20,6 +20,13 @@ class AnalysisConfig(Config):
     linear_baseline: bool = True
 
 
+class VerdictConfig(Config):
+    """The `verdict` section. It changes how scores are judged, and no score."""
+
+    margin: float = pydantic.Field(2.0, gt=0, lt=100)
+    baseline: str | None = None
+
+
 class SharedTaskConfig(Config):
     """The `task` section: what holds for every task that does not say otherwise."""
 
@@ -38,6 +45,7 @@ class StudyConfig(Settings):
     tasks: tuple[TaskConfig, ...] = ()
     missing_tasks: MissingTasks = "download"
     analysis: AnalysisConfig = AnalysisConfig()
+    verdict: VerdictConfig = VerdictConfig()
     paper: Literal["arabic-tokenizers", "prefix-free"] | None = None
 
     @pydantic.field_validator("tokenizers", mode="before")

@@ -88,8 +88,22 @@ def load_study(source: str | Path | RawSettings, overrides: Sequence[str] = ()) 
     for arm in study.arms:
         if not arm.settings.corpus.files and arm.pretrains:
             raise UserError(f"{name}: corpus.files is missing. List the text to train on.")
+    _check_baseline(study, name)
     warn_of_unreached_arms(overrides, study.arms)
     return study
+
+
+def _check_baseline(study: Study, origin: str | Path) -> None:
+    arms, baseline = {arm.name: arm for arm in study.arms}, study.config.verdict.baseline
+    if baseline is None:
+        return
+    if baseline not in arms:
+        raise UserError(f"{origin}: verdict.baseline: {unknown_name('arm', baseline, list(arms))}")
+    if arms[baseline].is_control:
+        raise UserError(
+            f"{origin}: verdict.baseline: {baseline} is a control, which is compared with no arm. "
+            "Name an arm that is pretrained."
+        )
 
 
 def _with_shared_keys(task: TaskConfig, shared: SharedTaskConfig, origin: str | Path) -> TaskConfig:

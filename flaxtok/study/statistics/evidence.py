@@ -109,19 +109,20 @@ def _read_test(
 def _read_dev(data: TaskData, cells: dict[str, list[Cell]], controls: set[str]) -> DevScores:
     units = units_of(data, "dev")
     dev = Resampler(units, seed=0).split(units)
-    arms_R = {}
+    runs = {}
     for arm, arm_cells in cells.items():
         scores_R = [
             _resampled_scores_R(data, "dev", dev, _predictions(cell, "dev")) for cell in arm_cells
         ]
-        arms_R[arm] = mean_scores_R(_by_pretraining_seed(arm_cells, scores_R))
+        runs[arm] = _by_pretraining_seed(arm_cells, scores_R)
     floors_R = {
         name: floor.score_totals(dev.totals_RK(floor.tally_NK))
         for name, floor in KINDS[data.kind].floors(data, "dev").items()
     }
-    if untrained := [arms_R.pop(arm) for arm in cells if arm in controls]:
+    if untrained := [mean_scores_R(runs.pop(arm)) for arm in cells if arm in controls]:
         floors_R[CONTROL_FLOOR] = np.mean(untrained, axis=0)
-    return DevScores(arms_R, floors_R)
+    is_copy = data.notes.get("origins", {}).get("dev", "").startswith("same as")
+    return DevScores(runs, floors_R, None if is_copy else len(units) / len(data.splits["test"]))
 
 
 def _predictions(cell: Cell, split: str) -> list[Any]:

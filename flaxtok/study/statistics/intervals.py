@@ -4,21 +4,29 @@ Runs and test examples are crossed, so the variance of a difference between arms
 the spread between seeds, plus the spread over resampled test sets, minus the part that is in both
 (a run's luck on single examples). A plain bootstrap over seeds and examples counts that part more
 than once, and with few seeds is too narrow all the same, because it takes their spread as known.
-Here each term carries its degrees of freedom into a t interval (Satterthwaite 1946).
+Here each term carries its degrees of freedom into a t interval.
 """
 
+import collections
 import dataclasses
 import enum
+import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from flaxtok.study.statistics.resampling import RESAMPLES
+from flaxtok.study.statistics.seeds import Deviations, SeedPool, Term, half_width, summed
+
+SCALE = 100.0
+"""The points between the lowest score and the highest."""
 
 Runs = Mapping[int, np.ndarray]
 """One arm on one task: by pretraining seed, the scores [F, R] of its fine-tunings."""
+Weights = Mapping[str, float]
+"""A difference between arms, or between means of arms, as each arm's part in it."""
 
 
 class Scope(enum.IntEnum):
@@ -29,13 +37,20 @@ class Scope(enum.IntEnum):
     RECIPES = 2
 
 
+class SeedSet(NamedTuple):
+    """Names the seeds behind some deviations. Arms with equal sets are paired."""
+
+    pretraining: tuple[int, ...]
+    task: int | None = None
+    finetunings: int = 0
+    """The last two are given for the fine-tunings of a single pretraining."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Estimate:
     scores_R: np.ndarray
-    seed_terms: list[tuple[float, float]]
-    """Independent variances that the seeds give the mean, with their degrees of freedom."""
-    counted_twice: float
-    """The part of those variances that resampling the test set finds as well."""
+    deviations: dict[SeedSet, Deviations]
+    """Independent of each other."""
     scope: Scope
 
     @property
@@ -53,8 +68,19 @@ class Interval:
     def excludes_zero(self) -> bool:
         return self.low > 0 or self.high < 0
 
+    @property
+    def half_width(self) -> float:
+        """The longer side, since the other may end where the scale does."""
+        return max(self.high - self.value, self.value - self.low)
+
     def __neg__(self) -> "Interval":
         return Interval(-self.value, -self.high, -self.low)
+
+
+def on_scale(value: float, low: float, high: float) -> Interval:
+    """Only a negative correlation can take a difference beyond the scale."""
+    limit = max(SCALE, abs(value))
+    return Interval(value, max(low, -limit), min(high, limit))
 
 
 def mean_scores_R(runs: Runs) -> np.ndarray:
@@ -69,29 +95,26 @@ def estimate(tasks: Sequence[Runs]) -> Estimate:
     A seed's deviations are added over tasks before squaring, since they are correlated.
     """
     by_seed: dict[int, np.ndarray] = {}
-    terms: list[tuple[np.ndarray, float]] = []
+    found: dict[SeedSet, Deviations] = {}
     freedoms, scope = [], Scope.RECIPES
-    for runs in tasks:
+    for place, runs in enumerate(tasks):
         first_seed_FR = next(iter(runs.values()))
         if len(runs) > 1:
             means = np.stack([scores_FR.mean(axis=0) for scores_FR in runs.values()])
             for seed, deviation_R in zip(runs, _deviations(means) / len(tasks), strict=True):
                 by_seed[seed] = by_seed.get(seed, 0) + deviation_R
             freedoms.append(len(runs) - 1)
-        elif len(first_seed_FR) > 1:
-            terms.append((_deviations(first_seed_FR) / len(tasks), len(first_seed_FR) - 1))
+        elif (count := len(first_seed_FR)) > 1:
+            rows_FR = _deviations(first_seed_FR) / len(tasks)
+            found[SeedSet(tuple(runs), place, count)] = Deviations(rows_FR, count - 1)
             scope = min(scope, Scope.CHECKPOINTS)
         else:
             scope = Scope.FINETUNED_MODELS
-    if by_seed:
+    if seeds := tuple(sorted(by_seed)):
         # Failed cells leave tasks with unequal numbers of seeds.
-        terms.append((np.stack(list(by_seed.values())), statistics.harmonic_mean(freedoms)))
-    return Estimate(
-        scores_R=np.mean([mean_scores_R(runs) for runs in tasks], axis=0),
-        seed_terms=[(float(np.sum(rows[:, 0] ** 2)), freedom) for rows, freedom in terms],
-        counted_twice=sum(float(rows[:, 1:].var(axis=1, ddof=1).sum()) for rows, _ in terms),
-        scope=scope,
-    )
+        freedom = statistics.harmonic_mean(freedoms)
+        found[SeedSet(seeds)] = Deviations(np.stack([by_seed[seed] for seed in seeds]), freedom)
+    return Estimate(np.mean([mean_scores_R(runs) for runs in tasks], axis=0), found, scope)
 
 
 def _deviations(scores_FR: np.ndarray) -> np.ndarray:
@@ -100,27 +123,71 @@ def _deviations(scores_FR: np.ndarray) -> np.ndarray:
     return (scores_FR - scores_FR.mean(axis=0)) / np.sqrt(count * (count - 1))
 
 
-def difference(first: Estimate, second: Estimate, blocks: int, error_rate: float) -> Interval:
-    """`first` minus `second`, on test sets that have at least `blocks` independent parts."""
-    gaps_R = first.scores_R - second.scores_R
-    resampled = float(gaps_R[1:].var(ddof=1))
-    from_examples = max(0.0, resampled - first.counted_twice - second.counted_twice)
-    example_freedom = 1 / (1 / max(blocks - 1, 1) + 1 / RESAMPLES)
-    # Seeds and examples each get their own t quantile (Banerjee 1961). Pooled degrees of freedom
-    # would be too many, and the interval too narrow, whenever a few seeds happened to agree.
-    half_width = float(
-        np.hypot(
-            _half_width(first.seed_terms + second.seed_terms, error_rate),
-            _half_width([(from_examples, example_freedom)], error_rate),
-        )
-    )
-    gap = round(float(gaps_R[0]), 9)
-    return Interval(gap, gap - half_width, gap + half_width)
+@dataclasses.dataclass(frozen=True)
+class Noise:
+    """The variances of a difference."""
+
+    pretraining: list[Term]
+    """Each holds the noise of the fine-tunings under those pretrainings."""
+    finetuning: list[Term]
+    """Where there is one pretraining."""
+    examples: Term
+    counted_twice: float
+    """The part of the seeds' terms that resampling finds as well. `examples` is without it."""
+
+    def half_width(self, error_rate: float) -> float:
+        # Seeds that happen to agree must not hide the luck that resampling shows them to have.
+        unseen = max(0.0, self.counted_twice - summed(self.pretraining + self.finetuning).variance)
+        examples = Term(self.examples.variance + unseen, self.examples.freedom)
+        # Each kind gets its own t quantile (Banerjee 1961). Pooled degrees of freedom would be
+        # too many, and the interval too narrow, whenever a few seeds happened to agree.
+        kinds = self.pretraining, self.finetuning, [examples]
+        return math.hypot(*(half_width(terms, error_rate) for terms in kinds))
 
 
-def _half_width(terms: Sequence[tuple[float, float]], error_rate: float) -> float:
-    variance = sum(term for term, _ in terms)
-    if variance == 0:
-        return 0.0
-    freedom = 1 / sum((term / variance) ** 2 / term_freedom for term, term_freedom in terms)
-    return float(special.stdtrit(freedom, 1 - error_rate / 2) * np.sqrt(variance))
+class Comparison:
+    """Arms on the same tasks, whose test sets have at least `blocks` independent parts."""
+
+    def __init__(
+        self,
+        estimates: Mapping[str, Estimate],
+        blocks: int,
+        pretrainings: Mapping[str, Hashable] | None = None,
+    ):
+        self.estimates, self.pretrainings = estimates, pretrainings or {}
+        self._example_freedom = 1 / (1 / max(blocks - 1, 1) + 1 / RESAMPLES)
+        by_seeds: dict[SeedSet, dict[str, Deviations]] = collections.defaultdict(dict)
+        for arm, found in estimates.items():
+            for seeds, deviations in found.deviations.items():
+                by_seeds[seeds][arm] = deviations
+        self._pools = {seeds: SeedPool(arms, self.pretrainings) for seeds, arms in by_seeds.items()}
+
+    def value(self, weights: Weights) -> float:
+        return round(float(self._scores_R(weights)[0]), 9)
+
+    def noise(self, weights: Weights) -> Noise:
+        by_seeds: dict[SeedSet, dict[str, float]] = collections.defaultdict(dict)
+        for arm, weight in weights.items():
+            for seeds in self.estimates[arm].deviations:
+                by_seeds[seeds][arm] = weight
+        pretraining: list[Term] = []
+        finetuning: list[Term] = []
+        counted_twice = 0.0
+        for seeds, part in by_seeds.items():
+            pool = self._pools[seeds]
+            (pretraining if seeds.task is None else finetuning).append(pool.term(part))
+            counted_twice += float(pool.deviations_SR(part)[:, 1:].var(axis=1, ddof=1).sum())
+        resampled = float(self._scores_R(weights)[1:].var(ddof=1))
+        examples = Term(max(0.0, resampled - counted_twice), self._example_freedom)
+        return Noise(pretraining, finetuning, examples, counted_twice)
+
+    def interval(self, weights: Weights, error_rate: float) -> Interval:
+        value, reach = self.value(weights), self.noise(weights).half_width(error_rate)
+        return on_scale(value, value - reach, value + reach)
+
+    def _scores_R(self, weights: Weights) -> np.ndarray:
+        return np.sum([weight * self.estimates[arm].scores_R for arm, weight in weights.items()], 0)
+
+
+def minus(first: str, second: str) -> Weights:
+    return {first: 1, second: -1}

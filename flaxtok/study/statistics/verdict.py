@@ -1,24 +1,39 @@
-"""Which arms differ: the rule behind the report's first sentence."""
+"""Which arms differ, which are as good as each other, and which the study cannot tell apart."""
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
-from flaxtok.study.statistics.intervals import Estimate, Interval, Runs, Scope, difference, estimate
+from flaxtok.study.spec.config import VerdictConfig
+from flaxtok.study.statistics.intervals import (
+    Comparison,
+    Estimate,
+    Interval,
+    Runs,
+    Scope,
+    estimate,
+    mean_scores_R,
+    minus,
+    on_scale,
+)
 
 ERROR_RATE = 0.05
 _FLOOR_STANDARD_ERRORS = 2
 
+Outcome = Literal["better", "equivalent", "undecided"]
+
 
 @dataclasses.dataclass(frozen=True)
 class DevScores:
-    """Observed and resampled. They decide whether a task counts, which test labels must not."""
+    """Observed and resampled. They make the choices that test labels must not."""
 
-    arms_R: dict[str, np.ndarray]
-    """Each contender's mean over its runs."""
+    runs: Mapping[str, Runs]
     floors_R: dict[str, np.ndarray]
+    size_ratio: float | None = 1.0
+    """Dev's examples for each of test's. None if dev is only a copy of another split."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +43,7 @@ class TaskScores:
     name: str
     corpus: str
     blocks: int
-    runs: dict[str, Runs]
+    runs: Mapping[str, Runs]
     """The contenders that have a score, by name."""
     dev: DevScores
 
@@ -47,50 +62,92 @@ class Verdict:
     tasks: list[TaskScores]
     """The tasks that count."""
     at_floor: dict[str, UnclearedFloor]
-    estimates: dict[str, Estimate]
-    """The arms compared, highest mean first."""
+    comparison: Comparison
     gaps: dict[tuple[str, str], Interval]
     """Higher minus lower mean for each pair, with simultaneous (Bonferroni) intervals."""
+    margin: float
+    baseline: str | None
+    """If there is one, every pair holds it."""
 
     @property
-    def scope(self) -> Scope:
-        return min((arm.scope for arm in self.estimates.values()), default=Scope.RECIPES)
+    def estimates(self) -> Mapping[str, Estimate]:
+        """The arms compared, highest mean first."""
+        return self.comparison.estimates
+
+    @property
+    def pair_error_rate(self) -> float:
+        return ERROR_RATE / max(len(self.gaps), 1)
+
+    def scope(self, arms: Sequence[str] = ()) -> Scope:
+        """Of a comparison of these arms, or of all."""
+        scopes = (self.estimates[arm].scope for arm in arms or self.estimates)
+        return min(scopes, default=Scope.RECIPES)
+
+    def gap(self, first: str, second: str) -> Interval:
+        """For any two arms. Two that were each compared with the baseline are linked by it."""
+        if (first, second) in self.gaps:
+            return self.gaps[first, second]
+        if (second, first) in self.gaps:
+            return -self.gaps[second, first]
+        assert self.baseline
+        one, other = self.gap(first, self.baseline), self.gap(second, self.baseline)
+        return on_scale(one.value - other.value, one.low - other.high, one.high - other.low)
+
+    def outcome(self, first: str, second: str) -> Outcome:
+        """`better` is said of whichever has the higher mean."""
+        return outcome(self.gap(first, second), self.margin)
+
+    def beats(self, first: str, second: str) -> bool:
+        if first == second:
+            return False
+        gap = self.gap(first, second)
+        return gap.value > 0 and outcome(gap, self.margin) == "better"
 
     @property
     def detected(self) -> list[tuple[str, str]]:
         """The (better, worse) pairs."""
-        return [pair for pair, gap in self.gaps.items() if gap.excludes_zero]
+        return [pair for pair in self.gaps if self.outcome(*pair) == "better"]
 
     @property
     def winner(self) -> str | None:
-        """The arm that is detectably better than every other."""
-        best = next(iter(self.estimates), None)
-        wins = sum(better == best for better, _ in self.detected)
-        others = len(self.estimates) - 1
-        return best if others > 0 and wins == others else None
+        """The arm that is better than every other."""
+        if not self.gaps:
+            return None
+        best, *others = self.estimates
+        return best if all(self.beats(best, other) for other in others) else None
+
+    def on_task(self, task: TaskScores) -> Comparison:
+        estimates = {arm: estimate([task.runs[arm]]) for arm in self.estimates}
+        return Comparison(estimates, task.blocks, self.comparison.pretrainings)
 
 
-def judge(tasks: Sequence[TaskScores]) -> Verdict:
-    """Compare the arms on their mean score over the tasks on which one cleared the floors."""
+def outcome(gap: Interval, margin: float) -> Outcome:
+    if -margin <= gap.low and gap.high <= margin:
+        return "equivalent"
+    return "better" if gap.excludes_zero else "undecided"
+
+
+def judge(
+    tasks: Sequence[TaskScores],
+    config: VerdictConfig | None = None,
+    pretrainings: Mapping[str, Hashable] | None = None,
+) -> Verdict:
+    """Compare the arms on their mean score over the tasks on which one cleared the floors.
+
+    Arms with one value in `pretrainings` fine-tune the same models. A baseline that has no scores
+    is passed over.
+    """
+    config = config or VerdictConfig()
     at_floor = {task.name: floor for task in tasks if (floor := _uncleared_floor(task.dev))}
     arms, counted = _complete_part([task for task in tasks if task.name not in at_floor])
     estimates = {arm: estimate([task.runs[arm] for task in counted]) for arm in arms}
     ranked = sorted(arms, key=lambda arm: -estimates[arm].mean)
-    pairs = list(itertools.combinations(ranked, 2))
     blocks = min((task.blocks for task in counted), default=0)
-    gaps = {
-        (higher, lower): difference(
-            estimates[higher], estimates[lower], blocks, ERROR_RATE / len(pairs)
-        )
-        for higher, lower in pairs
-    }
-    return Verdict(counted, at_floor, {arm: estimates[arm] for arm in ranked}, gaps)
-
-
-def task_gap(task: TaskScores, first: str, second: str) -> Interval:
-    """A difference on one task, without any correction for the many that can be looked at."""
-    estimates = estimate([task.runs[first]]), estimate([task.runs[second]])
-    return difference(*estimates, task.blocks, ERROR_RATE)
+    comparison = Comparison({arm: estimates[arm] for arm in ranked}, blocks, pretrainings)
+    baseline = config.baseline if config.baseline in arms else None
+    pairs = [pair for pair in itertools.combinations(ranked, 2) if baseline in (None, *pair)]
+    gaps = {pair: comparison.interval(minus(*pair), ERROR_RATE / len(pairs)) for pair in pairs}
+    return Verdict(counted, at_floor, comparison, gaps, config.margin, baseline)
 
 
 def _uncleared_floor(dev: DevScores) -> UnclearedFloor | None:
@@ -104,7 +161,7 @@ def _uncleared_floor(dev: DevScores) -> UnclearedFloor | None:
             for name, floor_R in floors
             if not _is_clear(arm_R - floor_R)
         ]
-        for arm_R in sorted(dev.arms_R.values(), key=lambda arm_R: -arm_R[0])
+        for arm_R in sorted(map(mean_scores_R, dev.runs.values()), key=lambda arm_R: -arm_R[0])
     ]
     return by_arm[0][0] if by_arm and all(by_arm) else None
 

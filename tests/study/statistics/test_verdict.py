@@ -1,17 +1,53 @@
 import dataclasses
 
 import numpy as np
+import pytest
 
+from flaxtok.study.spec.config import VerdictConfig
+from flaxtok.study.statistics.intervals import Interval, minus
 from flaxtok.study.statistics.resampling import RESAMPLES
-from flaxtok.study.statistics.verdict import DevScores, TaskScores, UnclearedFloor, judge, task_gap
+from flaxtok.study.statistics.verdict import DevScores, TaskScores, UnclearedFloor, judge, outcome
 
 
-def task(name, floor=10.0, **means):
-    """Three pretraining seeds an arm, one point apart."""
+def task(name, floor=10.0, spread=1.0, **means):
+    """Three pretraining seeds an arm, `spread` apart, in an order that turns from arm to arm."""
     ones = np.ones((1, RESAMPLES + 1))
-    runs = {arm: {s: (mean + s - 1) * ones for s in range(3)} for arm, mean in means.items()}
-    dev = {arm: mean * ones[0] for arm, mean in means.items()}
-    return TaskScores(name, name, 500, runs, DevScores(dev, {"majority class": floor * ones[0]}))
+    runs = {
+        arm: {seed: (mean + spread * ((seed + turn) % 3 - 1)) * ones for seed in range(3)}
+        for turn, (arm, mean) in enumerate(means.items())
+    }
+    return TaskScores(name, name, 500, runs, DevScores(runs, {"majority class": floor * ones[0]}))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [
+        (-2, 2, "equivalent"),
+        (0.5, 1.5, "equivalent"),
+        (0.1, 2.1, "better"),
+        (-2.1, -0.1, "better"),
+        (0, 2.1, "undecided"),
+        (-2.1, 1, "undecided"),
+    ],
+)
+def test_outcomes(low, high, expected):
+    assert outcome(Interval((low + high) / 2, low, high), 2) == expected
+
+
+def test_a_sure_gap_within_the_margin_makes_no_winner():
+    tasks = [task("t", spread=0.1, a=51, b=50)]
+    assert judge(tasks).gap("a", "b").excludes_zero and judge(tasks).winner is None
+    assert judge(tasks, VerdictConfig(margin=0.5)).winner == "a"
+
+
+def test_a_baseline_pays_only_for_its_own_pairs():
+    tasks = [task("t", a=53, b=50, c=50, d=49, e=45)]
+    every, few = judge(tasks), judge(tasks, VerdictConfig(baseline="b"))
+    assert list(few.gaps) == [("a", "b"), ("b", "c"), ("b", "d"), ("b", "e")]
+    assert few.gap("a", "b") == every.comparison.interval(minus("a", "b"), 0.05 / 4)
+    assert few.gap("a", "b").half_width < every.gap("a", "b").half_width
+    assert few.gap("a", "e").low == pytest.approx(few.gap("a", "b").low + few.gap("b", "e").low)
+    assert judge(tasks, VerdictConfig(baseline="failed")).gaps == every.gaps
 
 
 def test_a_winner_must_beat_every_other_arm():
@@ -24,8 +60,9 @@ def test_a_winner_must_beat_every_other_arm():
 def test_more_arms_widen_every_interval():
     assert judge([task("t", a=53, b=50)]).winner == "a"
     crowd = task("t", a=53, b=50, c=50, d=50)
-    assert not judge([crowd]).detected
-    assert task_gap(crowd, "a", "b").excludes_zero
+    verdict = judge([crowd])
+    assert not verdict.detected
+    assert verdict.on_task(crowd).interval(minus("a", "b"), 0.05).excludes_zero
 
 
 def test_a_task_on_which_no_arm_clears_the_floor_is_left_out():
@@ -52,7 +89,8 @@ def test_an_arm_must_clear_every_floor_by_two_standard_errors():
     floors_R = {"majority class": 0 * noise_R + 10, "no pretraining": 0 * noise_R + 40}
 
     def uncleared(**arms_R):
-        scores = dataclasses.replace(task("t", a=50, b=50), dev=DevScores(arms_R, floors_R))
+        runs = {arm: {0: arm_R[None]} for arm, arm_R in arms_R.items()}
+        scores = dataclasses.replace(task("t", a=50, b=50), dev=DevScores(runs, floors_R))
         return judge([scores]).at_floor.get("t")
 
     assert uncleared(a=41.9 + noise_R) == UnclearedFloor("no pretraining", 40, 41.9)
