@@ -33,7 +33,7 @@ SHARED = ROOT.parent / "shared"
 def pytest_runtest_makereport(item, call):
     """Where every resource is meant to be present, a skipped test is a failed one."""
     report = yield
-    may_skip = item.get_closest_marker("privileged") or item.get_closest_marker("history")
+    may_skip = any(map(item.get_closest_marker, ("privileged", "history", "latex")))
     if report.skipped and os.environ.get("FLAXTOK_FORBID_SKIPS") and not may_skip:
         report.outcome = "failed"
         report.longrepr = f"Skipped, although FLAXTOK_FORBID_SKIPS is set: {report.longrepr}"

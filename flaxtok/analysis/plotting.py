@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+_MARKERS = "os^DvPX*"
+_VARIANTS = (("-", "full"), ("--", "none"), (":", "left"))
+_HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "||||", "++++", "oo")
+DISTINCT_LOOKS = len(_MARKERS) * len(_VARIANTS)
 _FILE_TYPES = (".png", ".svg", ".pdf")
 # DejaVu Sans comes with matplotlib and has Arabic. The others are used where installed.
 _FALLBACK_FONTS = ("Noto Sans Arabic", "Noto Sans CJK JP", "Hiragino Sans", "Yu Gothic")
@@ -42,6 +46,7 @@ _STYLE = {
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
     "savefig.dpi": 160,
+    "pdf.fonttype": 42,  # Publishers refuse matplotlib's default, Type 3.
     "svg.fonttype": "path",
     "svg.hashsalt": "flaxtok",
 }
@@ -61,6 +66,18 @@ def figure(width: float = 7.0, height: float = 4.0) -> Iterator["Figure"]:
     style: dict[str, Any] = {**_STYLE, "font.family": fonts, "axes.prop_cycle": cycle}
     with matplotlib.style.context(["default", style]):
         yield Figure(figsize=(width, height), layout="constrained")
+
+
+def look(place: int) -> dict[str, Any]:
+    """The style of the series at this place. Series differ in more than colour, for print."""
+    variant, first = divmod(place, len(_MARKERS))
+    line, fill = _VARIANTS[variant % len(_VARIANTS)]
+    return {
+        "color": COLOURS[first],
+        "marker": _MARKERS[first],
+        "linestyle": line,
+        "fillstyle": fill,
+    }
 
 
 def plain_numbers(axis: "Axis") -> None:
@@ -105,8 +122,9 @@ def plot_tokens(results: Mapping[str, "TokenStatistics"], path: Path) -> None:
     files = list(next(iter(results.values()))["by_file"])
     with figure(10, _height(len(files), len(results))) as drawn:
         tail, lengths = drawn.subplots(1, 2)
-        for result in results.values():
-            tail.plot(result["frequency_curve"]["rank"], result["frequency_curve"]["count"])
+        for place, result in enumerate(results.values()):
+            curve = result["frequency_curve"]
+            tail.plot(curve["rank"], curve["count"], **look(place), markevery=0.15)
         tail.set(yscale="log", xlabel="Entry, by rank", ylabel="Occurrences")
         plain_numbers(tail.yaxis)
         rows = [
@@ -114,7 +132,8 @@ def plot_tokens(results: Mapping[str, "TokenStatistics"], path: Path) -> None:
             for each in results.values()
         ]
         _bars(lengths, files, rows, "Tokens per word", "{:.2f}")
-        _legend(drawn, tail.get_lines(), list(results))
+        both = list(zip(lengths.containers, tail.get_lines(), strict=True))
+        _legend(drawn, both, list(results))
         save_figure(drawn, path)
 
 
@@ -177,9 +196,10 @@ def plot_projection(projection: "Projection", path: Path) -> None:
         axes = drawn.subplots()
         axes.set(xticks=[], yticks=[], xlabel={"pca": "PCA", "tsne": "t-SNE"}[projection["method"]])
         axes.margins(0.08)
-        for group in groups:
+        for place, group in enumerate(groups):
             own = [point for point in points if point["group"] == group]
-            axes.scatter([point["x"] for point in own], [point["y"] for point in own], s=12)
+            marker = look(place)["marker"]
+            axes.scatter(_column(own, "x"), _column(own, "y"), s=12, marker=marker)
         _legend(drawn, axes.collections, groups)
         _label(drawn, axes, points)
         save_figure(drawn, path)
@@ -229,7 +249,7 @@ def _bars(
     thickness = 0.8 / len(rows)
     for place, values in enumerate(rows):
         offsets = np.arange(len(groups)) - 0.4 + (place + 0.5) * thickness
-        hatch = "///" * (place // len(COLOURS))  # Once the colours repeat.
+        hatch = _HATCHES[(place + place // len(COLOURS)) % len(_HATCHES)]
         bars = axes.barh(offsets, values, thickness, hatch=hatch, edgecolor="white", linewidth=0)
         axes.bar_label(bars, fmt=form, padding=2, fontsize=7)
     axes.set_yticks(range(len(groups)), groups)

@@ -22,6 +22,10 @@ class Entry:
 Row = Sequence[Entry | str]
 
 
+def entry_of(cell: Entry | str) -> Entry:
+    return cell if isinstance(cell, Entry) else Entry(cell)
+
+
 @dataclasses.dataclass(frozen=True)
 class Table:
     file_name: str
@@ -33,6 +37,15 @@ class Table:
     text_columns: int = 1
     """The columns after these hold numbers."""
     footer: Sequence[Row] = ()
+
+    @property
+    def has_numbers(self) -> bool:
+        return self.text_columns < len(self.columns)
+
+    @property
+    def name_columns(self) -> int:
+        """The first columns, which say what a row is about."""
+        return self.text_columns if self.has_numbers else 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +65,17 @@ class Gallery:
 class Text:
     text: str
     is_caution: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Links:
+    files: Sequence[tuple[str, str]]
+    """Each file's name in the run's folder, and what it holds. No user chooses these names."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +107,7 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block = Table | Gallery | Text | Code | Segmented | Disagreement | Folded
+Block = Table | Gallery | Text | Bullets | Links | Code | Segmented | Disagreement | Folded
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flaxtok.analysis.segments import segmentation
+from flaxtok.analysis.segments import chunks
 from flaxtok.data.labelled.examples import Example, Question, TaggedSentence
 from flaxtok.finetuning.kinds.tag import entities
 from flaxtok.report.document import (
@@ -27,6 +27,7 @@ from flaxtok.tokenizer.tokenizer import Tokenizer
 _SENTENCES, _SENTENCES_UNFOLDED, _ARMS_UNFOLDED = 5, 2, 8
 _HEADING_LENGTH, _SENTENCE_LENGTH, _EXCERPT_LENGTH = 30, 120, 300
 _EXAMPLES_PER_TASK, _TASKS_UNFOLDED = 3, 2
+_SPACE = Entry("␣")
 
 
 def segmented_blocks(findings: Findings) -> Iterator[Block]:
@@ -38,12 +39,13 @@ def segmented_blocks(findings: Findings) -> Iterator[Block]:
     if not tokenizers or not lines:
         return
     blocks = []
-    for sentence in (_shortened(line, _SENTENCE_LENGTH, "") for line in lines):
+    for line in lines:
+        sentence = _shortened(line, _SENTENCE_LENGTH, ellipsis="")
         arms = [(arm, *_words(tokenizer, sentence)) for arm, tokenizer in tokenizers.items()]
-        blocks.append(Segmented(sentence, arms))
+        blocks.append(Segmented(_shortened(line, _SENTENCE_LENGTH), arms))
     yield Text(
         "Held-out text, with a box around each token's share of it. ×2 marks text that takes two "
-        "tokens, and UNK text that the tokenizer does not know."
+        "tokens, ␣ a token that is only a space, and UNK text that the tokenizer does not know."
     )
     shown = _SENTENCES_UNFOLDED if len(tokenizers) <= _ARMS_UNFOLDED else 0
     yield from blocks[:shown]
@@ -52,14 +54,22 @@ def segmented_blocks(findings: Findings) -> Iterator[Block]:
 
 
 def _words(tokenizer: Tokenizer, sentence: str) -> tuple[int, list[list[Entry]]]:
-    cut = segmentation(tokenizer, sentence)
+    [encoded] = tokenizer.encode([sentence])
+    # A token that is only a space covers no text. It joins the word that follows it.
+    spaces = collections.deque(start for start, end in encoded.spans.tolist() if start == end)
     words: list[list[Entry]] = []
-    for chunk in cut["chunks"]:
-        if chunk["word_start"] or not words:
+    for chunk in chunks(encoded):
+        if chunk.word_start or not words:
             words.append([])
-        several = f"×{chunk['tokens']}" if chunk["tokens"] > 1 else ""
-        words[-1].append(Entry(chunk["text"], "UNK" if chunk["unknown"] else several))
-    return cut["tokens"], words
+        while spaces and spaces[0] <= chunk.start:
+            spaces.popleft()
+            words[-1].append(_SPACE)
+        unknown = "UNK" if tokenizer.unk_id in chunk.ids else ""
+        several = f"×{len(chunk.ids)}" if len(chunk.ids) > 1 else ""
+        words[-1].append(Entry(sentence[chunk.start : chunk.end], unknown + several))
+    if spaces:
+        words.append([_SPACE] * len(spaces))
+    return len(encoded.ids), words
 
 
 def disagreement_blocks(findings: Findings) -> Iterator[Block]:

@@ -1,14 +1,13 @@
 """The report's plots, each small enough to read on a phone or in one column of a paper."""
 
-import re
 import tempfile
-import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flaxtok.analysis import plotting
 from flaxtok.report.document import Picture
+from flaxtok.report.fitting import wrapped
 from flaxtok.study.statistics.intervals import Interval
 
 if TYPE_CHECKING:
@@ -18,9 +17,9 @@ if TYPE_CHECKING:
 Curve = tuple[Sequence[float], Sequence[float]]
 
 _WIDTH, _HEIGHT = 4.6, 3.0
-_LABEL_WIDTH = 24
-_MOST_IN_LEGEND = 3 * len(plotting.COLOURS)
-_MARKERS = "os^"
+_LABEL_WIDTH, _MOST_LINES = 14, 12
+_MOST_IN_LEGEND = plotting.DISTINCT_LOOKS
+_MARKERS_ON_A_CURVE = 6
 _DETECTED, _UNDETECTED = plotting.COLOURS[0], "#7b8591"
 
 
@@ -68,20 +67,20 @@ def trend(
 
 
 def curves(name: str, caption: str, axis: str, by_arm: Mapping[str, Sequence[Curve]]) -> Picture:
-    """One line for each seed. An arm without curves keeps its colour unused."""
+    """One line for each seed. An arm without curves keeps its look unused."""
     with plotting.figure(_WIDTH, _HEIGHT + _legend_height(by_arm)) as figure:
         axes = figure.subplots()
         handles = {}
         for place, (arm, seeds) in enumerate(by_arm.items()):
-            colour, variant = _look(place)
             for steps, values in seeds:
+                every = max(1, len(steps) // _MARKERS_ON_A_CURVE)
                 [handles[arm]] = axes.plot(
                     steps,
                     values,
-                    color=colour,
-                    linestyle=("-", "--", ":")[variant],
+                    **plotting.look(place),
                     linewidth=1.1,
-                    marker="." if len(steps) < 3 else "",
+                    markersize=4,
+                    markevery=(place % every, every),
                 )
         axes.locator_params(axis="x", nbins=5, integer=True)
         axes.xaxis.set_major_formatter("{x:,.10g}")
@@ -99,8 +98,8 @@ def scatter(
         handles = {}
         for place, (arm, (x, y)) in enumerate(points.items()):
             if x is not None and y is not None:
-                colour, variant = _look(place)
-                [handles[arm]] = axes.plot(x, y, _MARKERS[variant], color=colour, markersize=7)
+                look = plotting.look(place) | {"linestyle": "none"}
+                [handles[arm]] = axes.plot(x, y, **look, markersize=7)
         axes.margins(0.15)
         axes.locator_params(nbins=5)
         axes.ticklabel_format(useOffset=False)
@@ -108,24 +107,13 @@ def scatter(
 
 
 def _wrapped(label: str) -> str:
-    """A grid's arm names are long, and break best at the dots between their settings."""
-    lines = []
-    for line in label.splitlines():
-        parts = re.sub(r"\.(?=[^\W\d])", ".\t", line)
-        lines += textwrap.wrap(
-            parts, _LABEL_WIDTH, expand_tabs=False, replace_whitespace=False, max_lines=4
-        )
-    return "\n".join(lines).replace("\t", "")
-
-
-def _look(place: int) -> tuple[str, int]:
-    variant, colour = divmod(place, len(plotting.COLOURS))
-    return plotting.COLOURS[colour], variant % len(_MARKERS)
+    lines = [line for part in label.splitlines() for line in wrapped(part, _LABEL_WIDTH)]
+    return "\n".join(lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"])
 
 
 def _legend_height(arms: Mapping[str, object]) -> float:
     lines = sum(_wrapped(arm).count("\n") + 1 for arm in arms)
-    return 0.09 * lines if len(arms) <= _MOST_IN_LEGEND else 0
+    return 0.09 * (lines + len(arms) / 3) if len(arms) <= _MOST_IN_LEGEND else 0
 
 
 def _finished(

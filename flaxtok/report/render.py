@@ -6,7 +6,12 @@ import re
 
 import jinja2
 
-from flaxtok.report.document import Document, Entry, Table, is_right_to_left
+from flaxtok.report import arm_names, latex_pages
+from flaxtok.report.document import Document, Table, entry_of, is_right_to_left
+from flaxtok.report.fitting import panels
+
+# In the ems of `fitting`: what a laptop's page holds, and in smaller type a sheet of A4 or Letter.
+_PAGE_WIDTH, _COLUMN_GAP = 60, 1.2
 
 # An underscore inside a word is no markup, and neither is a sign before a number.
 _MARKDOWN_SPECIAL = re.compile(
@@ -44,7 +49,12 @@ def markdown(document: Document) -> str:
 
 
 def latex(table: Table) -> str:
-    return _template("table.tex.jinja").render(table=table)
+    floats, gap = latex_pages.floats(table), latex_pages.COLUMN_GAP
+    return _template("table.tex.jinja").render(table=table, floats=floats, gap=gap)
+
+
+def _page_wide(table: Table) -> list[Table]:
+    return [panel.table for panel in panels(table, _PAGE_WIDTH, _COLUMN_GAP)]
 
 
 def _one_line(text: str) -> str:
@@ -69,7 +79,9 @@ def _template(name: str) -> jinja2.Template:
     )
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
-        "entry": lambda cell: cell if isinstance(cell, Entry) else Entry(cell),
+        "entry": entry_of,
+        "panels": _page_wide,
+        "parts": arm_names.parts,
         "anchor": lambda title: re.sub(r"\W+", "-", title.lower()),
         "base64": lambda content: base64.b64encode(content).decode(),
         "direction": lambda text: "rtl" if is_right_to_left(text) else "ltr",

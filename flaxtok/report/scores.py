@@ -250,7 +250,7 @@ def group_blocks(findings: Findings) -> Iterator[Block]:
     if groups:
         yield Text(
             "Means ± standard deviations over runs. F1 is macro-averaged for classification, by "
-            "entity for tagging and by token for answers. Bold marks the highest mean in a row, "
+            "entity for tagging and by token for answers. Bold marks the highest mean on a task, "
             "which need not be a real difference."
         )
     for place, (group, tasks) in enumerate(groups.items(), start=1):

@@ -1,8 +1,7 @@
 """The section on pretraining: what each arm saw and cost, its curves and its likelihood."""
 
 import statistics
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from flaxtok.pretraining.config import PLATEAU_SHARE, PretrainSummary
@@ -122,28 +121,31 @@ def _chosen_rates(runs: list[dict[str, Any]]) -> str:
 
 
 def _costs(findings: Findings) -> Table:
-    def seconds(folder: Path | None) -> float | None:
-        manifest = findings.manifest(folder)
-        return manifest.seconds if manifest else None
+    """A manifest's own time would charge compiling, and reading the corpus, to the first arm."""
+
+    def seconds(runs: Sequence[Mapping[str, Any]]) -> float | None:
+        return mean([run.get("train_seconds") for run in runs])
 
     rows: list[Row] = []
     for arm in findings.arms:
-        cells = [cell for task in findings.tasks.values() for cell in task.cells.get(arm.name, [])]
+        tokenizer = findings.tokenizer_summary(arm)
+        tasks = [seconds(findings.finetune_summaries(arm.name, task)) for task in findings.tasks]
         times = (
-            seconds(arm.tokenizer),
-            seconds(arm.packed),
-            mean([run["train_seconds"] for run in findings.pretrain_summaries(arm)]),
-            sum(seconds(cell.folder) or 0 for cell in cells) if cells else None,
+            seconds([tokenizer] if tokenizer else []),
+            seconds(findings.pretrain_summaries(arm)),
+            sum(filter(None, tasks)) if tasks and None not in tasks else None,
         )
-        rows.append([label(arm), *map(duration, times), str(len(cells))])
-    return Table(
-        "costs",
-        "Time taken",
-        ["Arm", "Tokenizer", "Packing", "One pretraining", "All fine-tunings", "Fine-tunings"],
-        rows,
-        "Wall-clock time on whichever machine ran the stage, compilation included. A stage that "
-        "arms share ran once.",
+        rows.append([label(arm), *map(duration, times)])
+    caption = (
+        "The wall-clock time of training alone, averaged over seeds. It leaves out reading and "
+        "packing text, compiling, evaluating and saving, some of which falls only on whichever arm "
+        "runs first. A fine-tuning includes every learning rate that it tried."
     )
+    runs = [run for arm in findings.arms for run in findings.pretrain_summaries(arm)]
+    if len(devices := {run["devices"] for run in runs}) > 1:
+        caption += f" These times do not compare: they are from {listed(sorted(devices))}."
+    columns = ["Arm", "Tokenizer", "One pretraining", "One fine-tuning of each task"]
+    return Table("costs", "Time spent training", columns, rows, caption)
 
 
 def _loss_curves(findings: Findings) -> Iterator[Block]:

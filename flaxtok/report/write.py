@@ -6,6 +6,7 @@ from flaxtok import __version__
 from flaxtok.report import (
     effects,
     examples,
+    losses,
     noise,
     published,
     record,
@@ -25,7 +26,8 @@ from flaxtok.report.document import (
     Table,
     counted,
 )
-from flaxtok.report.findings import Findings
+from flaxtok.report.findings import Findings, label
+from flaxtok.report.layout import arranged
 from flaxtok.report.sentences import verdict_sentences
 from flaxtok.report.verdict_file import verdict_json
 from flaxtok.study.results import Results, Summary, write_documents
@@ -41,7 +43,7 @@ _SECTIONS = {
     "Tokens": tokens.token_blocks,
     "Sentences, segmented": examples.segmented_blocks,
     "Where arms disagree": examples.disagreement_blocks,
-    "Dropped, cut or repaired": record.loss_blocks,
+    "Dropped, cut or repaired": losses.loss_blocks,
     "Reproduce": record.reproduction_blocks,
 }
 
@@ -57,7 +59,8 @@ def write_report(results: Results) -> Summary:
         list(scores.opening_figure(findings)),
         doubts(findings),
     )
-    blocks = [*document.evidence, *(block for section in sections for block in section.blocks)]
+    document = arranged(document, [label(arm) for arm in findings.arms])
+    blocks = [*document.evidence, *(block for each in document.sections for block in each.blocks)]
     files = dict(_files(blocks))
     documents = {f"report/{name}": content for name, content in files.items()}
     documents["report.md"] = render.markdown(document).encode()

@@ -16,6 +16,7 @@ from flaxtok.errors import UserError
 from flaxtok.study.extension import FirstSeeds, with_shown_seeds
 from flaxtok.study.models import remove_stale_models, require_room_for_models
 from flaxtok.study.plan import Plan
+from flaxtok.study.portable import with_paths_from, with_plain_paths
 from flaxtok.study.results import Results, Summary
 from flaxtok.study.spec.study import Study, load_study
 
@@ -91,7 +92,7 @@ def open_folder(plan: Plan, has_work: bool) -> None:
         documents = artifacts.Documents(folder)
         has_study_file = _is_users_copy(folder, documents, study) or (
             documents.state(STUDY_FILE) == "as written"
-            and (folder / STUDY_FILE).read_bytes() == _study_text(study)
+            and (folder / STUDY_FILE).read_bytes() == _study_text(study, folder)
         )
         if has_work or was_stale or not is_same_study or not has_study_file:
             clear_outputs(plan)
@@ -147,7 +148,7 @@ def clear_outputs(plan: Plan) -> None:
     stored = _RunSummary(study=_study_digest(study), arms=list(plan.arms), first_seeds=seeds)
     artifacts.write_manifest(folder, artifacts.Manifest(RUN_RECIPE, summary=dict(stored)))
     if not _is_users_copy(folder, documents, study):
-        documents.write({STUDY_FILE: _study_text(study)})
+        documents.write({STUDY_FILE: _study_text(study, folder)})
 
 
 def first_seeds(folder: Path) -> FirstSeeds:
@@ -159,13 +160,14 @@ def _stored(folder: Path) -> _RunSummary:
     return cast(_RunSummary, manifest.summary if manifest else {})
 
 
-def _study_text(study: Study) -> bytes:
-    return yaml.safe_dump(study.resolved(), sort_keys=False, allow_unicode=True).encode()
+def _study_text(study: Study, folder: Path) -> bytes:
+    tree = with_paths_from(folder, study.resolved())
+    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True).encode()
 
 
 def _study_digest(study: Study) -> str:
     """Machines that share a folder may differ in their hardware."""
-    return artifacts.digest(study.resolved() | {"hardware": None})
+    return artifacts.digest(with_plain_paths(study.resolved()) | {"hardware": None})
 
 
 def _document_names(folder: Path, documents: artifacts.Documents) -> list[str]:

@@ -21,6 +21,7 @@ from flaxtok.study.results import ArmResults, Cell, Results
 from tests.study.made_up import made_up_run, made_up_task, pretrained_arm
 
 HOSTILE = "<script>alert(1)</script> [x](http://e.test) | **b** $x$ \\input{y} 5% & `c`"
+RUN_FILES = ("results.csv", "baselines.csv", "verdict.json", "artifacts.csv", "study.yaml")
 
 
 class Page(html.parser.HTMLParser):
@@ -162,12 +163,14 @@ def test_a_whole_report_is_offline_repeatable_and_keeps_text_as_text(tmp_path):
     results = dataclasses.replace(results, name=HOSTILE, read_sentences=lambda: [HOSTILE])
     page = page_of(results)
     assert HOSTILE in page.text and "script" not in page.tags
-    assert all(link.startswith(("#", "data:")) for link in page.links)
+    linked = {link for link in page.links if not link.startswith(("#", "data:"))}
+    written = {f"report/{file.name}" for file in (tmp_path / "report").iterdir()}
+    assert linked == written | set(RUN_FILES)
     assert page.text.index("is better than") < page.text.index("Settings that differ")
 
     markdown = markdown_page((tmp_path / "report.md").read_text("utf-8"))
-    assert HOSTILE in markdown.text and not markdown.tags & {"script", "a"}
-    assert markdown.links and all((tmp_path / link).is_file() for link in markdown.links)
+    assert HOSTILE in markdown.text and "script" not in markdown.tags
+    assert set(markdown.links) == linked
 
     files = [tmp_path / "report.html", *(tmp_path / "report").iterdir()]
     assert {".tex", ".svg", ".pdf"} < {file.suffix for file in files}
@@ -182,7 +185,7 @@ def test_forty_arms(tmp_path, undrawn):
     results = made_up_run(tmp_path, skills, [made_up_task(t, size=60) for t in "uvwxyz"], 2)
     summary = write_report(results)
     assert len(" ".join(summary.verdict)) < 1500
-    assert (tmp_path / "report/rank-tests.tex").read_text().count("\\\\") == 1 + 780
+    assert (tmp_path / "report/rank-tests.tex").read_text().count("(rank ") == 2 * 780
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,10 @@ def finished(folder, kind, summary):
 
 def finished_cell(root, arm, pretrain_seed, data, seed, predictions):
     scores = dict.fromkeys(("test", "dev"), scoring.score(data, "test", predictions))
-    notes = {"train": {"examples": 200, "cut_examples": 3}}
+    notes = {"train": {"examples": 200, "cut_examples": 3, "tokens": 9000, "unknown_rate": 0.0}}
+    summary = {"scores": scores, "notes": notes, "steps": 21, "train_seconds": 4.0}
     key = artifacts.digest([arm, pretrain_seed, data.name, seed])[:16]
-    folder = finished(root / key, "finetune", {"scores": scores, "notes": notes, "steps": 21})
+    folder = finished(root / key, "finetune", summary | {"reading": {"max_length": 128}})
     for split in scores:
         scoring.write_predictions(folder, data, split, predictions)
     return Cell(arm, pretrain_seed, data.name, seed, "ok", folder)
@@ -105,7 +106,7 @@ def pretrained_arm(root, name, algorithm="wordpiece", normalize=DEFAULT_NORMALIZ
     tokenizer.save(finished(root / "tokenizer", "tokenizer", {"warnings": []}))
     summary = {"steps": 500, "tokens": 1_024_000, "characters": 3_500_000, "parameters": 4_390_000}
     summary |= {"flops": 2.7e13, "held_out_loss": 5.5, "train_seconds": 300}
-    summary |= {"unigram_entropy": 7.7, "precision": "float32"}
+    summary |= {"unigram_entropy": 7.7, "precision": "float32", "devices": "1 x cpu"}
     pretrained, likelihood = {}, {}
     for seed in range(seeds):
         pretrained[seed] = finished(root / str(seed), "pretrain", summary)
@@ -117,11 +118,13 @@ def pretrained_arm(root, name, algorithm="wordpiece", normalize=DEFAULT_NORMALIZ
         )
         bits = 3 + len(name) / 50 + seed / 100
         likelihood[seed] = {"bits_per_character": bits, "unknown_rate": 0.0, "characters": 20_000}
+    packed = {"documents": 98, "empty": 2, "duplicates": 0, "capped_corpora": 0, "max_length": 128}
+    packed |= {"tokens": 50_000, "cut_tokens": 0, "unknown_tokens": 0}
     return ArmResults(
         name,
         {"normalize": list(normalize), "tokenizer": {"algorithm": algorithm, "vocab_size": 400}},
         tokenizer=root / "tokenizer",
-        packed=finished(root / "pack", "pack", {"empty": 2, "cut_tokens": 0}),
+        packed=finished(root / "pack", "pack", packed),
         pretrained=pretrained,
         analyses=analyses,
         likelihood=likelihood,
