@@ -1,6 +1,6 @@
 """How often the verdict errs, in simulated studies that are judged by the report's own function.
 
-python benchmarks/verdict_errors.py [--studies 1000] [--only usual|hard]
+python benchmarks/verdict_errors.py [--studies 1000] [--only accuracy|macro-F1|"entity F1"|hard]
 
 Arrays end in axis letters: T tasks, A arms, S pretraining seeds, F fine-tuning seeds, N examples,
 B blocks of examples, K tallied quantities and R resamples.
@@ -19,7 +19,7 @@ from scipy import optimize
 
 from flaxtok.finetuning.kinds import KINDS
 from flaxtok.study.spec.config import VerdictConfig
-from flaxtok.study.statistics.resampling import Resampler
+from flaxtok.study.statistics.resampling import RESAMPLES, Resampler, least_macro_variance
 from flaxtok.study.statistics.verdict import DevScores, TaskScores, Verdict, judge
 
 Metric = Literal["accuracy", "macro-F1", "entity F1"]
@@ -71,6 +71,11 @@ class _Examples(NamedTuple):
     gold_N: np.ndarray
     mistake_N: np.ndarray
     """What a run predicts when it is wrong."""
+
+
+class _Scored(NamedTuple):
+    scores_ASFR: np.ndarray
+    least_variance: float
 
 
 def _examples(metric: Metric, count: int, random: np.random.Generator) -> _Examples:
@@ -149,7 +154,7 @@ def simulate(design: Design, studies: int, gap: float = 0, seed: int = 0) -> Ite
         own = math.sqrt(1 - design.correlation) * normal(tasks, arms, seeds, *shape)
         return own + math.sqrt(design.correlation) * normal(tasks, 1, seeds, *shape)
 
-    def scores_TASFR(shift_TASFN: np.ndarray, count: int) -> list[np.ndarray]:
+    def new_split(shift_TASFN: np.ndarray, count: int) -> list[_Scored]:
         drawn = [
             (_examples(design.metric, count, random), normal(arms, 1, 1, count)) for _ in splits
         ]
@@ -161,7 +166,9 @@ def simulate(design: Design, studies: int, gap: float = 0, seed: int = 0) -> Ite
             tally_BK = np.moveaxis(_tally_BK(design.metric, examples, hidden > 0, BLOCKS), -2, 0)
             totals_RK = splits[task % sets].totals_RK(tally_BK.reshape(BLOCKS, -1))
             totals_RK = totals_RK.reshape(-1, *tally_BK.shape[1:])
-            scores.append(np.moveaxis(_score(design.metric, totals_RK), 0, -1))
+            is_macro = design.metric == "macro-F1"
+            least = least_macro_variance(np.bincount(examples.gold_N)) if is_macro else 0.0
+            scores.append(_Scored(np.moveaxis(_score(design.metric, totals_RK), 0, -1), least))
         return scores
 
     def finished_seeds(arm: int) -> dict[int, int]:
@@ -175,23 +182,26 @@ def simulate(design: Design, studies: int, gap: float = 0, seed: int = 0) -> Ite
         shift_TASFN += design.pretraining * luck(1, 1, 1)[:, models]
         shift_TASFN += design.pretraining_on_task * luck(tasks, 1, 1)[:, models]
         shift_TASFN[:, 0] = shift_TASFN[:, 0] * design.first_arm_noise + _advantage(design, gap)
-        test = dev = scores_TASFR(shift_TASFN, size)
+        test = dev = new_split(shift_TASFN, size)
         if design.dev_share:
             # A lucky seed is lucky on dev as on test, so choosing tasks on dev could raise alarms.
-            dev = scores_TASFR(shift_TASFN, round(size * design.dev_share))
-        floors_R = {"floor": np.full(test[0].shape[-1], design.floor)} if design.floor else {}
+            dev = new_split(shift_TASFN, round(size * design.dev_share))
+        floors_R = {"floor": np.full(RESAMPLES + 1, design.floor)} if design.floor else {}
         scored = []
         for task in range(tasks):
             finished = [finished_seeds(arm) for arm in range(arms)]
             test_runs, dev_runs = (
                 {
-                    str(arm): {name: scores[task][arm, place] for name, place in own.items()}
+                    str(arm): {
+                        name: split[task].scores_ASFR[arm, place] for name, place in own.items()
+                    }
                     for arm, own in enumerate(finished)
                 }
-                for scores in (test, dev)
+                for split in (test, dev)
             )
             on_dev = DevScores(dev_runs, floors_R, design.dev_share or None)
-            scored.append(TaskScores(str(task), str(task % sets), BLOCKS, test_runs, on_dev))
+            names, least = (str(task), str(task % sets)), test[task].least_variance
+            scored.append(TaskScores(*names, BLOCKS, test_runs, on_dev, least))
         yield judge(scored, config, {str(arm): model for arm, model in enumerate(models.tolist())})
 
 
@@ -258,15 +268,18 @@ HARD = {
         )
         for arms, seeds in [(2, 3), (4, 3), (6, 2), (12, 2)]
     },
+    "6 arms, 2 seeds, one arm's twenty times as noisy": Design(
+        arms=6, seeds=2, pretraining=0.01, first_arm_noise=20
+    ),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=1000)
-    parser.add_argument("--only", choices=["usual", "hard"])
+    parser.add_argument("--only", choices=[*MARGINS, "hard"])
     given = parser.parse_args()
-    for design in USUAL if given.only != "hard" else []:
+    for design in [design for design in USUAL if given.only in (None, design.metric)]:
         different, rightly_equivalent = among_equal_arms(design, given.studies)
         equivalent, better = a_margin_apart(design, given.studies)
         print(
@@ -276,7 +289,7 @@ def main() -> None:
             f"{better:.0%}.",
             flush=True,
         )
-    for name, design in HARD.items() if given.only != "usual" else []:
+    for name, design in HARD.items() if given.only in (None, "hard") else []:
         print(
             f"{name}. Equal: different {among_equal_arms(design, given.studies)[0]:.1%}.",
             flush=True,

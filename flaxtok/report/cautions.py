@@ -3,11 +3,10 @@
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 
-from flaxtok.data.labelled.examples import TaskData
 from flaxtok.pretraining.config import PretrainSummary
 from flaxtok.report.baselines import linear_details
 from flaxtok.report.document import counted, listed, named, number, percent
-from flaxtok.report.findings import Findings
+from flaxtok.report.findings import Findings, value_text
 from flaxtok.report.leaks import leaked_count
 from flaxtok.study.statistics.evidence import CONTROL_FLOOR
 from flaxtok.study.statistics.health import Fault, final_loss, pretraining_fault
@@ -17,7 +16,6 @@ from flaxtok.study.statistics.verdict import UnclearedFloor, Verdict
 _MOST_CLAUSES = 2
 _MOST_FLOORS = 4
 _SMALL_TEST_SET = 30
-_RARE_CLASS = 10
 _NOTABLE_UNKNOWN_RATE = 0.01
 _NOTABLE_UPDATE_RATIO = 1.1
 _NOTABLE_LEAKED_SHARE = 0.05
@@ -41,6 +39,7 @@ def doubts(findings: Findings) -> list[str]:
     is_compared = bool(findings.verdict.gaps)
     return [
         *(_unrepeated(findings) if is_compared else ()),
+        *_two_seeds(findings.verdict),
         *pretraining_faults(findings),
         *_weak_recommendation(findings),
         *linear_details(findings),
@@ -72,6 +71,15 @@ def _unrepeated(findings: Findings) -> Iterator[str]:
     )
 
 
+def _two_seeds(verdict: Verdict) -> Iterator[str]:
+    arms = {arm for pair in verdict.detected for arm in pair}
+    if any(max(len(task.runs[arm]) for task in verdict.tasks) == 2 for arm in arms):
+        yield (
+            "Two pretraining seeds cannot show that one arm varies far more than the others, and "
+            "such an arm is too often called better or worse. Confirm it with a third."
+        )
+
+
 def _weak_recommendation(findings: Findings) -> Iterator[str]:
     choice, verdict = findings.recommendation, findings.verdict
     if choice is None:
@@ -82,6 +90,16 @@ def _weak_recommendation(findings: Findings) -> Iterator[str]:
             yield (
                 f"{named(highest)} scored {number(lead)} points above {named(choice.arm)}. If the "
                 "score matters more than the cost of serving, it is the better bet."
+            )
+    # Averaged over a grid, a gap can be clear that no single pair shows.
+    for factor in findings.factors(choice.arm):
+        gains = [(level.effect, level.value) for level in factor.levels if level.effect]
+        gains = [one for one in gains if one[0].low > 0 and one[0].high > verdict.margin]
+        if gains:
+            gain, value = max(gains, key=lambda one: one[0].value)
+            yield (
+                f"Averaged over the other settings, {factor.key}: {named(value_text(value))} is "
+                f"{number(gain.value)} points better than the recommended arm's value."
             )
     [analyses] = [arm.analyses for arm in findings.arms if arm.name == choice.arm]
     unknown = analyses["tokens"]["unknown_rate"] if "tokens" in analyses else None
@@ -191,14 +209,6 @@ def weak_test_sets(findings: Findings) -> Iterator[str]:
             f"With under {_SMALL_TEST_SET} independent test examples in {listed(small)}, the "
             "intervals are only rough."
         )
-    verdict = findings.verdict
-    if any(verdict.outcome(*pair) == "equivalent" for pair in verdict.gaps):
-        tasks = [findings.tasks[task.name].data for task in verdict.tasks]
-        if rare := [data.name for data in tasks if _hangs_on_rare_class(data)]:
-            yield (
-                f"Macro-F1 on {listed(rare)} counts classes with under {_RARE_CLASS} test "
-                "examples. Arms can agree on so few by chance, and then look equivalent."
-            )
     origins = {name: task.data.notes.get("origins", {}) for name, task in findings.tasks.items()}
     if flattered := [
         name for name, origin in origins.items() if origin.get("dev") == "same as test"
@@ -215,13 +225,6 @@ def weak_test_sets(findings: Findings) -> Iterator[str]:
             f"Test examples are also in train in {listed(leaks)}. The section on scores has the "
             "scores without them."
         )
-
-
-def _hangs_on_rare_class(data: TaskData) -> bool:
-    if (data.kind, data.metric) != ("classify", "f1"):
-        return False
-    sizes = collections.Counter(example.label for example in data.splits["test"])
-    return min(sizes.values()) < _RARE_CLASS
 
 
 def _floors(verdict: Verdict) -> Iterator[str]:

@@ -1,20 +1,18 @@
 """The section on a grid's factors: each one's effect, and a curve for a numeric one."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from flaxtok.config import RawSettings, flattened
 from flaxtok.report import figures
 from flaxtok.report.document import Block, Entry, Gallery, Picture, Row, Table, listed, number
-from flaxtok.report.findings import Findings
+from flaxtok.report.findings import Findings, value_text
 from flaxtok.report.sentences import interval_text
-from flaxtok.study.statistics.factors import Factor, factor_effects
+from flaxtok.study.statistics.factors import Factor
 from flaxtok.study.statistics.intervals import Interval, Scope
 from flaxtok.study.statistics.verdict import outcome
 
 
 def effect_blocks(findings: Findings) -> Iterator[Block]:
-    factors = factor_effects(findings.verdict, _own_settings(findings))
+    factors = findings.factors(findings.verdict.baseline)
     if not factors:
         return
     rows = [row for factor in factors for row in _rows(factor, findings.verdict.margin)]
@@ -38,19 +36,6 @@ def effect_blocks(findings: Findings) -> Iterator[Block]:
         yield Gallery([_curve(place, factor) for place, factor in enumerate(curves, start=1)])
 
 
-def _own_settings(findings: Findings) -> dict[str, RawSettings]:
-    """What any arm sets itself, for every arm. A run's study.yaml has this, but not the grid."""
-    names = {one.name for one in findings.candidates}
-    arms = [arm for arm in findings.arms if arm.name in names]
-    keys = dict.fromkeys(key for arm in arms for key in arm.own)
-    found = {}
-    for arm in arms:
-        used = flattened(arm.settings)
-        inherited = {key: used.get(key, used.get(f"tokenizer.{key}")) for key in keys}
-        found[arm.name] = inherited | arm.own
-    return found
-
-
 def _rows(factor: Factor, margin: float) -> Iterator[Row]:
     for level in factor.levels:
         effect, word = Entry(""), ""
@@ -60,15 +45,7 @@ def _rows(factor: Factor, margin: float) -> Iterator[Row]:
             effect = Entry(value, f"({interval_text(gap, 2)})", word == "better")
             word = "worse" if word == "better" and gap.value < 0 else word
         arms, mean = str(factor.combinations), number(level.mean, 2)
-        yield [factor.key, _value(level.value), arms, mean, effect, word]
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_value, value)) or "none"
-    if value is None or isinstance(value, bool):
-        return {None: "not set", True: "true", False: "false"}[value]
-    return str(value)
+        yield [factor.key, value_text(level.value), arms, mean, effect, word]
 
 
 def _curve(place: int, factor: Factor) -> Picture:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from flaxtok import artifacts
+from flaxtok.config import flattened
 from flaxtok.finetuning.encoding import Notes
 from flaxtok.model.cost import parameter_count
 from flaxtok.packing.store import PackSummary
@@ -16,6 +17,7 @@ from flaxtok.pretraining.config import PretrainSummary
 from flaxtok.report.document import MISSING, Entry, number
 from flaxtok.study.results import ArmResults, Cell, Results, ordered_cells
 from flaxtok.study.statistics.evidence import gather
+from flaxtok.study.statistics.factors import Factor, factor_effects
 from flaxtok.study.statistics.intervals import Scope
 from flaxtok.study.statistics.recommendation import (
     Candidate,
@@ -82,6 +84,17 @@ class Findings:
     @functools.cached_property
     def forecast(self) -> Forecast:
         return Forecast(self.verdict)
+
+    def factors(self, origin: str | None) -> list[Factor]:
+        """From what the arms set themselves, since a run's study.yaml has that but no grid."""
+        names = {one.name for one in self.candidates}
+        arms = [arm for arm in self.arms if arm.name in names]
+        keys, settings = dict.fromkeys(key for arm in arms for key in arm.own), {}
+        for arm in arms:
+            used = flattened(arm.settings)
+            inherited = {key: used.get(key, used.get(f"tokenizer.{key}")) for key in keys}
+            settings[arm.name] = inherited | arm.own
+        return factor_effects(self.verdict, settings, origin)
 
     def tokenizer_summary(self, arm: ArmResults) -> TokenizerSummary | None:
         manifest = self.manifest(arm.tokenizer)
@@ -198,6 +211,14 @@ def label(arm: ArmResults) -> Entry:
 
 def metric_name(metric: str) -> str:
     return _METRIC_NAMES.get(metric, metric)
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(value_text, value)) or "none"
+    if value is None or isinstance(value, bool):
+        return {None: "not set", True: "true", False: "false"}[value]
+    return str(value)
 
 
 def _serving_cost(arm: ArmResults) -> ServingCost | None:

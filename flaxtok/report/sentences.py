@@ -92,15 +92,15 @@ def _certainty(findings: Findings, choice: Recommendation) -> str:
     if len(by_outcome) > 1 and (beaten := [r for r in choice.rivals if verdict.beats(arm, r)]):
         is_fair = findings.scope == Scope.RECIPES and not cautions.handicaps(findings)
         verb = "is better than" if is_fair else "scored clearly higher than"
-        sentences.append(f"It {verb} {listed(beaten, _MOST_NAMES)}.")
+        sentences.append(f"It {verb} {_others(beaten)}.")
     if level := by_outcome["equivalent"]:
         sentences.append(
-            f"It is equivalent to {listed(level, _MOST_NAMES)}: the gap is within the margin of "
+            f"It is equivalent to {_others(level)}: the gap is within the margin of "
             f"{verdict.margin:g} points."
         )
     if undecided := by_outcome["undecided"]:
         sentences.append(
-            f"Against {listed(undecided, _MOST_NAMES)} it is undecided: there is no detectable "
+            f"Against {_others(undecided)} it is undecided: there is no detectable "
             "difference, but one that matters is not ruled out."
         )
         narrowest = min(verdict.gap(arm, other).half_width for other in undecided)
@@ -112,6 +112,10 @@ def _certainty(findings: Findings, choice: Recommendation) -> str:
         among = "" if findings.scope == Scope.RECIPES else " among these trained models"
         sentences.append(f"The most that it could lose{among} is {loss} points, to {named(rival)}.")
     return " ".join(sentences)
+
+
+def _others(arms: list[str]) -> str:
+    return listed(arms) if len(arms) <= _MOST_NAMES else f"{len(arms):,} other candidates"
 
 
 def _against(verdict: Verdict, arm: str, other: str) -> str:

@@ -41,7 +41,8 @@ def test_the_file_has_every_pair_and_agrees_with_the_page(tmp_path):
     verdict = json.loads((tmp_path / "verdict.json").read_text("utf-8"))
     assert (verdict["format_version"], verdict["winner"], verdict["recommended"]) == (1, None, "b")
     level, *others = verdict["pairs"]
-    assert level == dict(first="a", second="b", gap=0, low=0, high=0, outcome="equivalent")  # noqa: C408
+    assert list(level) == ["first", "second", "gap", "low", "high", "outcome"]
+    assert list(level.values()) == ["a", "b", 0, -level["high"], level["high"], "equivalent"]
     assert [(pair["second"], pair["outcome"]) for pair in others] == [("c", "better")] * 2
     assert summary.verdict[0] == (
         "Use b: it is the cheapest to serve of the 2 candidates not found worse."
@@ -88,10 +89,14 @@ def test_a_cheap_arm_that_trails_or_loses_text_is_doubted(tmp_path):
     assert "this study can decide no gap under" in opening(findings)
 
 
-@pytest.mark.parametrize(("size", "is_doubted"), [(29, True), (30, False)])
-def test_equivalence_on_rare_classes_is_doubted(tmp_path, size, is_doubted):
-    findings = Findings(made_up_run(tmp_path, {"a": 1, "b": 1}, [made_up_task("t", size=size)]))
-    assert ("classes with under 10 test examples" in opening(findings)) == is_doubted
+@pytest.mark.parametrize(("rare", "outcome"), [(2, "undecided"), (100, "equivalent")])
+def test_agreement_on_a_rare_class_does_not_make_arms_equivalent(tmp_path, rare, outcome):
+    data = made_up_task("t", size=400, labels=("x", "y"))
+    examples = data.splits["test"]
+    examples[:rare] = [dataclasses.replace(one, label="z") for one in examples[:rare]]
+    data = dataclasses.replace(data, labels=("x", "y", "z"))
+    verdict = Findings(made_up_run(tmp_path, {"a": 1, "b": 1}, [data])).verdict
+    assert verdict.outcome("a", "b") == outcome
 
 
 def test_it_names_the_metric_the_sample_the_model_and_the_corpus(tmp_path):
@@ -125,6 +130,11 @@ def test_one_seed_is_told_to_get_three(tmp_path):
     assert "start with 3 pretraining seeds: 4 more pretrainings and 4 fine-tunings" in text
 
 
+def test_a_difference_found_with_two_seeds_is_doubted(tmp_path):
+    [doubt] = doubts(found(tmp_path, {"a": 0.3, "b": 1}, seeds=2))
+    assert doubt.startswith("Two pretraining seeds cannot show")
+
+
 def test_an_extended_study_says_so(tmp_path):
     findings = found(tmp_path, {"a": 0.5, "b": 0.9}, extensions=[Extension("pretraining", 2, 3)])
     [doubt] = json.loads(verdict_json(findings))["doubts"]
@@ -150,3 +160,14 @@ def test_a_grid_gets_effects_and_a_curve_from_the_baseline(tmp_path):
     assert len(gallery.pictures) == 1
     write_report(findings.results)
     assert len(json.loads((tmp_path / "verdict.json").read_text("utf-8"))["pairs"]) == 5
+
+
+def test_a_setting_that_is_worse_across_the_grid_is_a_doubt(tmp_path):
+    skills, arms = {}, []
+    for size, skill in {1000: 0.6, 2000: 0.75}.items():
+        for rate in range(6):
+            skills[f"{size}-{rate}"] = skill
+            arms.append(arm(f"{size}-{rate}", size, own={"vocab_size": size, "rate": rate}))
+    findings = found(tmp_path, skills, arms, seeds=2)
+    assert findings.recommendation.arm.startswith("1000")
+    assert "Averaged over the other settings, vocab_size: 2000 is " in opening(findings)

@@ -197,6 +197,14 @@ def test_arms_from_several_machines_merge_into_the_same_report(cli, whole, tmp_p
     assert merged.verdict == run_study(whole / "study.yaml", whole / "run").verdict
 
 
+def test_a_study_whose_seeds_were_added_later_says_so(here):
+    for _ in range(2):
+        result = run_study(
+            "study.yaml", "run", overrides=["finetune.seeds=[0, 1]"], only=["control"]
+        )
+        assert "extended from 1 to 2 fine-tuning seeds" in " ".join(result.verdict)
+
+
 def test_only_needs_nothing_of_the_other_arms(here):
     others = ["tokenizers.old={model: nobody/model}", "tokenizers.far={corpus: {files: far.txt}}"]
     assert not run_study("study.yaml", "run", overrides=others, only=["wp"]).failures

@@ -15,7 +15,7 @@ from flaxtok.finetuning import scoring
 from flaxtok.finetuning.kinds import KINDS
 from flaxtok.study.results import Cell, Results, ordered_cells
 from flaxtok.study.statistics.intervals import Runs, mean_scores_R
-from flaxtok.study.statistics.resampling import ResampledSplit, Resampler
+from flaxtok.study.statistics.resampling import ResampledSplit, Resampler, least_macro_variance
 from flaxtok.study.statistics.verdict import DevScores, TaskScores
 
 CONTROL_FLOOR = "no pretraining"
@@ -87,9 +87,17 @@ def _task_evidence(
     for arm in cells:
         if arm not in controls:
             runs[arm], predictions_by_arm[arm] = _read_test(data, test, cells[arm])
-    scores = TaskScores(name, corpus, test.blocks, runs, _read_dev(data, cells, controls))
+    dev = _read_dev(data, cells, controls)
+    scores = TaskScores(name, corpus, test.blocks, runs, dev, _least_variance(data))
     baselines = {split: _baselines(data, split) for split in ("dev", "test")}
     return TaskEvidence(data, scores, cells, predictions_by_arm, baselines)
+
+
+def _least_variance(data: TaskData) -> float:
+    if data.kind != "classify" or data.metric not in ("f1", "precision", "recall"):
+        return 0.0
+    sizes = collections.Counter(example.label for example in data.splits["test"])
+    return least_macro_variance(sizes.values())
 
 
 def _read_test(

@@ -36,10 +36,13 @@ class Factor:
         return is_numeric and len(self.levels) >= _FEWEST_POINTS_OF_A_CURVE
 
 
-def factor_effects(verdict: Verdict, settings: Mapping[str, RawSettings]) -> list[Factor]:
+def factor_effects(
+    verdict: Verdict, settings: Mapping[str, RawSettings], origin: str | None = None
+) -> list[Factor]:
     """`settings` has the same dotted keys for each arm. A factor's intervals hold together.
 
-    A factor is left out if it adds nothing to the table of pairs.
+    Effects are from the values of the arm `origin`, or else from the first. A factor is left out if
+    it adds nothing to the table of pairs.
     """
     keys = next(iter(settings.values()), {})
     columns = {
@@ -50,13 +53,15 @@ def factor_effects(verdict: Verdict, settings: Mapping[str, RawSettings]) -> lis
     factors: list[Factor] = []
     for key in columns:
         is_shown = any(key in factor.tied_keys for factor in factors)
-        factor = None if is_shown else _factor(verdict, key, columns)
+        factor = None if is_shown else _factor(verdict, key, columns, origin)
         if factor and (factor.combinations > 1 or factor.is_curve):
             factors.append(factor)
     return factors
 
 
-def _factor(verdict: Verdict, key: str, columns: dict[str, dict[str, str]]) -> Factor | None:
+def _factor(
+    verdict: Verdict, key: str, columns: dict[str, dict[str, str]], origin_arm: str | None
+) -> Factor | None:
     column = columns[key]
     levels = list(dict.fromkeys(column.values()))
     if all(_is_number(json.loads(level)) for level in levels):
@@ -72,7 +77,7 @@ def _factor(verdict: Verdict, key: str, columns: dict[str, dict[str, str]]) -> F
     if not complete:
         return None
     shares = {level: {arms[level]: 1 / len(complete) for arms in complete} for level in levels}
-    origin = column.get(verdict.baseline or "", levels[0])
+    origin = column.get(origin_arm or "", levels[0])
     less_origin = {arm: -share for arm, share in shares[origin].items()}
     comparison, error_rate = verdict.comparison, ERROR_RATE / (len(levels) - 1)
     found = [

@@ -146,14 +146,19 @@ class Noise:
 
 
 class Comparison:
-    """Arms on the same tasks, whose test sets have at least `blocks` independent parts."""
+    """Arms on the same tasks, whose test sets have at least `blocks` independent parts.
+
+    Resampling is taken to give the difference of two arms a variance of `least_variance` or more.
+    """
 
     def __init__(
         self,
         estimates: Mapping[str, Estimate],
         blocks: int,
         pretrainings: Mapping[str, Hashable] | None = None,
+        least_variance: float = 0.0,
     ):
+        self._least_variance = least_variance
         self.estimates, self.pretrainings = estimates, pretrainings or {}
         self._example_freedom = 1 / (1 / max(blocks - 1, 1) + 1 / RESAMPLES)
         by_seeds: dict[SeedSet, dict[str, Deviations]] = collections.defaultdict(dict)
@@ -177,7 +182,8 @@ class Comparison:
             pool = self._pools[seeds]
             (pretraining if seeds.task is None else finetuning).append(pool.term(part))
             counted_twice += float(pool.deviations_SR(part)[:, 1:].var(axis=1, ddof=1).sum())
-        resampled = float(self._scores_R(weights)[1:].var(ddof=1))
+        least = self._least_variance * sum(weight**2 for weight in weights.values()) / 2
+        resampled = max(least, float(self._scores_R(weights)[1:].var(ddof=1)))
         examples = Term(max(0.0, resampled - counted_twice), self._example_freedom)
         return Noise(pretraining, finetuning, examples, counted_twice)
 

@@ -1,10 +1,10 @@
 """Bootstrap copies of a dev or test split, the same for every run that was scored on it.
 
-Arrays end in axis letters: N examples, K tallied quantities, F runs, and R for the observed split
-followed by its resampled copies.
+Arrays end in axis letters: N examples, C classes, K tallied quantities, F runs, and R for the
+observed split followed by its resampled copies.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,19 @@ RESAMPLES = 1000
 # A larger split is dealt at random into this many blocks, which are resampled whole. That
 # leaves the expected variance as it was, and makes the cost independent of its size.
 MOST_BLOCKS = 1000
+# Set by simulation: with none, arms a margin apart were called equivalent too often.
+_UNSEEN_DISAGREEMENT = 0.25
+
+
+def least_macro_variance(class_sizes: Iterable[int]) -> float:
+    """The least that examples give a difference in a score that is averaged over classes.
+
+    Two arms may agree on all of a rare class's examples by chance, and no resample then shows that
+    they can differ there. So each class counts as if they had differed on part of an example,
+    among two more than it has.
+    """
+    sizes_C = np.array([size for size in class_sizes if size])
+    return float(_UNSEEN_DISAGREEMENT * np.sum((100 / len(sizes_C) / (sizes_C + 2)) ** 2))
 
 
 class Resampler:

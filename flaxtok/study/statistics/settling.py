@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from flaxtok.study.statistics.intervals import Comparison, Noise, Runs, Scope, estimate, minus
 from flaxtok.study.statistics.seeds import Term, summed
-from flaxtok.study.statistics.verdict import Verdict
+from flaxtok.study.statistics.verdict import Verdict, compare
 
 _MOST_SEEDS = 30
 AFFORDABLE_SEEDS = 10
@@ -77,8 +77,7 @@ class Forecast:
             arm: estimate([_resized(task.dev.runs[arm], ratio) for task, ratio in tasks])
             for arm in verdict.estimates
         }
-        blocks = min((task.blocks for task in verdict.tasks), default=0)
-        return Comparison(estimates, blocks, verdict.comparison.pretrainings)
+        return compare(verdict.tasks, estimates, verdict.comparison.pretrainings)
 
 
 def _designs(seeds: int) -> Iterator[Design]:

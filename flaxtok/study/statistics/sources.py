@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flaxtok.study.statistics.intervals import Comparison, Runs, Scope, estimate, minus
-from flaxtok.study.statistics.verdict import TaskScores
+from flaxtok.study.statistics.intervals import Runs, Scope, estimate, minus
+from flaxtok.study.statistics.verdict import TaskScores, compare
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +30,7 @@ def split_variance(tasks: Sequence[TaskScores], pairs: Sequence[tuple[str, str]]
     examples, seeds, unpaired, within = [], [], [], []
     for pair in pairs:
         # Each pair by itself, since pooling over arms errs on the wide side.
-        comparison = Comparison({arm: estimates[arm] for arm in pair}, tasks[0].blocks)
+        comparison = compare(tasks, {arm: estimates[arm] for arm in pair})
         noise = comparison.noise(minus(*pair))
         examples.append(noise.examples.variance)
         seeds.append(sum(term.variance for term in noise.pretraining + noise.finetuning))

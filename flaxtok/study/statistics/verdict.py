@@ -46,6 +46,8 @@ class TaskScores:
     runs: Mapping[str, Runs]
     """The contenders that have a score, by name."""
     dev: DevScores
+    least_variance: float = 0.0
+    """What the test examples give a difference, even if no resample shows it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +120,18 @@ class Verdict:
 
     def on_task(self, task: TaskScores) -> Comparison:
         estimates = {arm: estimate([task.runs[arm]]) for arm in self.estimates}
-        return Comparison(estimates, task.blocks, self.comparison.pretrainings)
+        return compare([task], estimates, self.comparison.pretrainings)
+
+
+def compare(
+    tasks: Sequence[TaskScores],
+    estimates: Mapping[str, Estimate],
+    pretrainings: Mapping[str, Hashable] | None = None,
+) -> Comparison:
+    """Of arms' means over these tasks."""
+    blocks = min((task.blocks for task in tasks), default=0)
+    least_variance = sum(task.least_variance / len(tasks) ** 2 for task in tasks)
+    return Comparison(estimates, blocks, pretrainings, least_variance)
 
 
 def outcome(gap: Interval, margin: float) -> Outcome:
@@ -142,8 +155,7 @@ def judge(
     arms, counted = _complete_part([task for task in tasks if task.name not in at_floor])
     estimates = {arm: estimate([task.runs[arm] for task in counted]) for arm in arms}
     ranked = sorted(arms, key=lambda arm: -estimates[arm].mean)
-    blocks = min((task.blocks for task in counted), default=0)
-    comparison = Comparison({arm: estimates[arm] for arm in ranked}, blocks, pretrainings)
+    comparison = compare(counted, {arm: estimates[arm] for arm in ranked}, pretrainings)
     baseline = config.baseline if config.baseline in arms else None
     pairs = [pair for pair in itertools.combinations(ranked, 2) if baseline in (None, *pair)]
     gaps = {pair: comparison.interval(minus(*pair), ERROR_RATE / len(pairs)) for pair in pairs}

@@ -2,7 +2,6 @@ import itertools
 
 import pytest
 
-from flaxtok.study.spec.config import VerdictConfig
 from flaxtok.study.statistics.factors import factor_effects
 from flaxtok.study.statistics.verdict import judge
 from tests.study.statistics.test_verdict import task
@@ -34,9 +33,9 @@ def test_a_failed_arm_takes_its_combination_out_of_every_level():
     assert (effects(size)[4000], size.combinations) == (5, 1)
 
 
-def test_effects_are_from_the_baselines_values():
-    verdict = judge([task("t", **MEANS)], VerdictConfig(baseline="y2000"))
-    assert list(map(effects, factor_effects(verdict, GRID))) == [
+def test_effects_are_from_a_named_arms_values():
+    verdict = judge([task("t", **MEANS)])
+    assert list(map(effects, factor_effects(verdict, GRID, "y2000"))) == [
         {"x": -3, "y": None},
         {1000: -4, 2000: None, 4000: 1},
     ]
