@@ -259,11 +259,15 @@ def _bars(
 
 
 def _legend(drawn: "Figure", handles: Sequence, labels: list[str]) -> None:
-    # Widths are in characters: about 12 to the inch, and 7 for a label's coloured handle.
+    """The handles of a tuple stand side by side."""
+    from matplotlib.legend_handler import HandlerTuple
+
+    # Widths are in characters: about 12 to the inch, and 9 for a label's coloured handle.
     room = 12 * drawn.get_figwidth()
-    widths = [len(label) + 7 for label in labels]
+    widths = [len(label) + 9 for label in labels]
     columns = len(labels) if sum(widths) <= room else max(1, int(room // max(widths)))
-    drawn.legend(list(handles), labels, loc="outside upper center", ncols=columns)
+    style: dict[str, Any] = {"handlelength": 3, "handler_map": {tuple: HandlerTuple(ndivide=None)}}
+    drawn.legend(list(handles), labels, loc="outside upper center", ncols=columns, **style)
 
 
 def _height(groups: int, bars: int) -> float:

@@ -4,16 +4,30 @@ They are read from the name, since a run's study.yaml keeps the names and not th
 """
 
 import re
+from collections.abc import Sequence
 
 # A key keeps its section only where two sections share it.
 _KEY = r"(?:(?:pretrain|finetune|corpus)\.|model\.(?=max_length=))?[a-z]\w*="
-_FACTOR = re.compile(rf"(?:^|\.)({_KEY})")
+_FACTOR = re.compile(rf"(?:(?<!\S)|\.)({_KEY})")
 
 
 def factors(name: str) -> tuple[str, dict[str, str]]:
     """The name of the arm's entry, and its value of each of the grid's keys."""
     entry, *rest = _FACTOR.split(name)
     return entry, {key[:-1]: value for key, value in zip(rest[::2], rest[1::2], strict=True)}
+
+
+def without_keys(labels: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The labels with `wordpiece, 8000` for each name in them, and the keys that are left out.
+
+    They stay whole unless all of the grid's names have the same keys.
+    """
+    words = (word for label in labels for word in label.split())
+    key_lists = {tuple(factors(word)[1]) for word in words} - {()}
+    if len(key_lists) != 1:
+        return list(labels), []
+    short = [_FACTOR.sub(lambda key: ", " if key[0][0] == "." else "", label) for label in labels]
+    return short, list(*key_lists)
 
 
 def parts(text: str) -> list[str]:

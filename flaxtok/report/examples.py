@@ -101,7 +101,9 @@ def _disagreements(name: str, task: TaskEvidence) -> list[Disagreement]:
             arms_by_answer[_readable(example, predictions.first_run[place])].append(arm)
         if len(arms_by_answer) > 1:
             texts, golds = _texts_and_golds(example)
-            given = [(listed(arms), text, text in golds) for text, arms in arms_by_answer.items()]
+            given = [
+                (listed(arms, 4), text, text in golds) for text, arms in arms_by_answer.items()
+            ]
             found.append(Disagreement(name, texts, golds[0], given))
         if len(found) == _EXAMPLES_PER_TASK:
             break

@@ -1,12 +1,13 @@
 """The report's plots, each small enough to read on a phone or in one column of a paper."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flaxtok.analysis import plotting
-from flaxtok.report.document import Picture
+from flaxtok.report.arm_names import without_keys
+from flaxtok.report.document import Picture, listed
 from flaxtok.report.fitting import wrapped
 from flaxtok.study.statistics.intervals import Interval
 
@@ -26,8 +27,8 @@ _DETECTED, _UNDETECTED = plotting.COLOURS[0], "#7b8591"
 def intervals(
     name: str, caption: str, axis: str, gaps: Sequence[tuple[str, Interval]], margin: float = 0
 ) -> Picture:
-    labels = [_wrapped(label) for label, _ in gaps]
-    row_height = 0.16 + 0.13 * max(label.count("\n") + 1 for label in labels)
+    labels, remark = _labels([label for label, _ in gaps])
+    row_height = 0.12 + 0.13 * max(label.count("\n") + 1 for label in labels)
     with plotting.figure(_WIDTH, 0.7 + row_height * len(gaps)) as figure:
         axes = figure.subplots()
         if margin:
@@ -44,7 +45,7 @@ def intervals(
         axes.tick_params(left=False)
         axes.spines["left"].set_visible(False)
         axes.grid(visible=False, axis="y")
-        return _picture(name, caption, figure)
+        return _picture(name, caption + remark, figure)
 
 
 def trend(
@@ -98,12 +99,18 @@ def scatter(
         handles = {}
         for place, (arm, (x, y)) in enumerate(points.items()):
             if x is not None and y is not None:
-                look = plotting.look(place) | {"linestyle": "none"}
+                look: dict[str, Any] = plotting.look(place) | {"linestyle": "none"}
                 [handles[arm]] = axes.plot(x, y, **look, markersize=7)
         axes.margins(0.15)
         axes.locator_params(nbins=5)
         axes.ticklabel_format(useOffset=False)
         return _finished(name, caption, figure, axes, axis_names, handles)
+
+
+def _labels(names: Iterable[str]) -> tuple[list[str], str]:
+    """Short enough for a figure, and what the caption must then say of them."""
+    labels, keys = without_keys(list(names))
+    return list(map(_wrapped, labels)), f" Labels give {listed(keys)}." if keys else ""
 
 
 def _wrapped(label: str) -> str:
@@ -112,7 +119,7 @@ def _wrapped(label: str) -> str:
 
 
 def _legend_height(arms: Mapping[str, object]) -> float:
-    lines = sum(_wrapped(arm).count("\n") + 1 for arm in arms)
+    lines = sum(label.count("\n") + 1 for label in _labels(arms)[0])
     return 0.09 * (lines + len(arms) / 3) if len(arms) <= _MOST_IN_LEGEND else 0
 
 
@@ -126,9 +133,9 @@ def _finished(
 ) -> Picture:
     axes.set(xlabel=axis_names[0], ylabel=axis_names[1])
     if len(handles) <= _MOST_IN_LEGEND:
-        figure.legend(
-            handles.values(), list(map(_wrapped, handles)), loc="outside lower center", ncols=2
-        )
+        labels, remark = _labels(handles)
+        figure.legend(handles.values(), labels, loc="outside lower center", ncols=2, fontsize=8)
+        caption += remark
     else:
         caption += " There are too many arms for a legend."
     return _picture(name, caption, figure)

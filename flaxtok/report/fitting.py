@@ -20,7 +20,7 @@ _LETTERS = {
 }
 _WIDTH_OF = {letter: width for letters, width in _LETTERS.items() for letter in letters}
 _BOLD, _NOTE = 1.16, 0.94
-_WIDEST_TEXT, _WIDEST_NUMBER, _NARROWEST = 22, 13, 2
+_WIDEST_TEXTS, _WIDEST_NUMBER, _NARROWEST = (22, 14), 13, 2
 # Where a line may break, best first. The last two keep a number whole for as long as they can.
 _BREAKS = (r"(?<=[_=+/:-])(?<!\de-)", r"(?<![\d.])|(?![\d.])", r"")
 
@@ -39,8 +39,13 @@ class Panel:
 
 
 def panels(table: Table, page: float, gap: float) -> list[Panel]:
-    """As few as fit the page's width, with `gap` between columns."""
-    named, widths = table.name_columns, _column_widths(table, page, gap)
+    """As few as fit the page's width, with `gap` between columns. Text wraps sooner to save one."""
+    choices = (_column_widths(table, page, gap, widest) for widest in _WIDEST_TEXTS)
+    return min((_panels(table, widths, page, gap) for widths in choices), key=len)
+
+
+def _panels(table: Table, widths: Sequence[float], page: float, gap: float) -> list[Panel]:
+    named = table.name_columns
     room = page - sum(width + gap for width in widths[:named])
     groups: list[list[int]] = [[]]
     for column in range(named, len(widths)):
@@ -64,7 +69,7 @@ def _panel(table: Table, kept: list[int], widths: Sequence[float]) -> Panel:
     return Panel(part, [widths[column] for column in kept])
 
 
-def _column_widths(table: Table, page: float, gap: float) -> list[float]:
+def _column_widths(table: Table, page: float, gap: float, widest_text: float) -> list[float]:
     """The widest columns give way until the names and any one other column fit the page."""
     wanted = []
     for place, (head, *cells) in enumerate(
@@ -73,10 +78,10 @@ def _column_widths(table: Table, page: float, gap: float) -> list[float]:
         widest = max(
             [*map(_entry_width, map(entry_of, cells)), *map(_width, _words(str(head)))] or [0]
         )
-        wanted.append(min(widest, _WIDEST_TEXT if place < table.text_columns else _WIDEST_NUMBER))
+        wanted.append(min(widest, widest_text if place < table.text_columns else _WIDEST_NUMBER))
     named = table.name_columns
     needed = [*wanted[:named], max(wanted[named:], default=0)]
-    most: float = _WIDEST_TEXT
+    most = widest_text
     while most > _NARROWEST and sum(min(width, most) + gap for width in needed) > page:
         most -= 0.5
     return [min(width, most) for width in wanted]

@@ -7,9 +7,20 @@ import dataclasses
 from collections.abc import Sequence
 
 from flaxtok.report.arm_names import factors
-from flaxtok.report.document import MISSING, Block, Document, Entry, Folded, Row, Table, entry_of
+from flaxtok.report.document import (
+    MISSING,
+    Block,
+    Document,
+    Entry,
+    Folded,
+    Row,
+    Section,
+    Table,
+    entry_of,
+)
 
 _MOST_ARMS_ACROSS = 6
+_MOST_ROWS_UNFOLDED = 15
 _Arms = dict[str, Entry]
 """By each way in which a table may name the arm."""
 
@@ -21,10 +32,21 @@ def arranged(document: Document, labels: Sequence[Entry]) -> Document:
         return document
     arms = {name: label for label in labels for name in (label.text, str(label))}
     sections = [
-        dataclasses.replace(section, blocks=[_arranged(block, arms) for block in section.blocks])
+        Section(section.title, _folded([_arranged(block, arms) for block in section.blocks]))
         for section in document.sections
     ]
     return dataclasses.replace(document, sections=sections)
+
+
+def _folded(blocks: Sequence[Block]) -> list[Block]:
+    """Of a section's long tables, only the first is shown unasked."""
+    kept, long_tables = [], 0
+    for block in blocks:
+        if isinstance(block, Table) and len(block.rows) > _MOST_ROWS_UNFOLDED:
+            long_tables += 1
+            block = Folded(block.title, [block]) if long_tables > 1 else block
+        kept.append(block)
+    return kept
 
 
 def _arranged(block: Block, arms: _Arms) -> Block:

@@ -5,13 +5,14 @@ import functools
 import re
 
 import jinja2
+from markupsafe import Markup, escape
 
 from flaxtok.report import arm_names, latex_pages
 from flaxtok.report.document import Document, Table, entry_of, is_right_to_left
 from flaxtok.report.fitting import panels
 
 # In the ems of `fitting`: what a laptop's page holds, and in smaller type a sheet of A4 or Letter.
-_PAGE_WIDTH, _COLUMN_GAP = 60, 1.2
+_PAGE_WIDTH, _COLUMN_GAP = 66, 1.1
 
 # An underscore inside a word is no markup, and neither is a sign before a number.
 _MARKDOWN_SPECIAL = re.compile(
@@ -33,6 +34,7 @@ _LATEX = str.maketrans(
         "±": r"$\pm$",
         "−": "$-$",
         "×": r"$\times$",
+        "†": r"$\dagger$",  # The text symbol may come from a bitmap font.
         "–": "--",
         "\u2068": "",
         "\u2069": "",
@@ -55,6 +57,12 @@ def latex(table: Table) -> str:
 
 def _page_wide(table: Table) -> list[Table]:
     return [panel.table for panel in panels(table, _PAGE_WIDTH, _COLUMN_GAP)]
+
+
+def _prose(text: str) -> Markup:
+    """A grid's long names may break between their factors, and so need not break in a number."""
+    escaped = "<wbr>".join(map(escape, arm_names.parts(text)))
+    return Markup(re.sub(r"\de-\d+", r'<span class="whole">\g<0></span>', escaped))
 
 
 def _one_line(text: str) -> str:
@@ -82,6 +90,7 @@ def _template(name: str) -> jinja2.Template:
         "entry": entry_of,
         "panels": _page_wide,
         "parts": arm_names.parts,
+        "prose": _prose,
         "anchor": lambda title: re.sub(r"\W+", "-", title.lower()),
         "base64": lambda content: base64.b64encode(content).decode(),
         "direction": lambda text: "rtl" if is_right_to_left(text) else "ltr",

@@ -7,7 +7,7 @@ import pytest
 
 from flaxtok.analysis import plotting
 from flaxtok.report import figures, render
-from flaxtok.report.arm_names import factors
+from flaxtok.report.arm_names import factors, without_keys
 from flaxtok.report.document import Document, Entry, Folded, Section, Table
 from flaxtok.report.examples import segmented_blocks
 from flaxtok.report.findings import Findings
@@ -70,6 +70,26 @@ def test_a_name_never_breaks_inside_a_number(width):
     assert all(any(number in line for line in lines) for number in ("16000", "1e-05"))
 
 
+def test_nor_does_a_name_in_a_sentence_and_it_stays_text():
+    page = render.html(Document("", "", [f"Use {GRID[0]}.a=<b>"], []))
+    assert 'byte-bpe.<wbr>vocab_size=8000.<wbr>learning_rate=<span class="whole">1e-05<' in page
+    assert "<wbr>a=&lt;b&gt;" in page
+
+
+def test_a_figures_labels_lose_their_keys_only_if_all_have_the_same():
+    short = (["byte-bpe, 8000, 1e-05\nminus plain", "1, 2"], ["vocab_size", "learning_rate"])
+    assert without_keys([f"{GRID[0]}\nminus plain", "vocab_size=1.learning_rate=2"]) == short
+    mixed = [GRID[0], "old.learning_rate=1"]
+    assert without_keys(mixed) == (mixed, [])
+
+
+def test_of_a_sections_long_tables_only_the_first_is_unfolded():
+    long = Table("", "T", ["Arm", "Score"], [[name, "1"] for name in GRID])
+    blocks = [long, Table("", "", ["a"], [["1"]]), long]
+    [section] = arranged(Document("", "", [], [Section("", blocks)]), LABELS).sections
+    assert [type(block) for block in section.blocks] == [Table, Table, Folded]
+
+
 def wide_table(rows, columns, text_columns=1):
     cells = [
         [*GRID[row % 20 :][:text_columns]]
@@ -90,7 +110,7 @@ def test_panels_keep_every_cell_beside_its_rows_name():
         assert {part.rows[place][0] for part in parts} == {row[0]}
         assert [cell for part in parts for cell in part.rows[place][1:]] == row[1:]
     page = render.html(Document("", "", [], [Section("", [table])]))
-    assert page.count("<table") == len(parts)
+    assert page.count("<table") > 1 and page.count("56.78") == 3 * 30
 
 
 @pytest.mark.parametrize("size", ["10pt", "12pt"])
