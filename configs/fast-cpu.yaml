@@ -12,27 +12,37 @@ model:
   word_vectors: cooccurrence
 
 pretrain:
-  steps: 3000
+  steps: 4000
   batch_size: 16
   optimizer: muon
   learning_rate: 3e-3
-  word_table_rate: 2
   adam_beta2: 0.98
   warmup: 0.03
   decay: wsd
   decay_share: 0.7
   dropout: 0
+  topic_weight: 2
   masking: {rate: 0.25, held_out_rate: 0.15}
   # For continuing a model beyond the size `small`, which the settings above would ruin.
-  large_model: {optimizer: adamw, learning_rate: 5e-5, word_table_rate: null, dropout: 0.1}
+  large_model: {optimizer: adamw, learning_rate: 5e-5, dropout: 0.1}
 
 finetune:
-  epochs: 4
-  learning_rate: [5e-4, 1e-3] # Dev chooses.
-  word_table_rate: 20
+  epochs: 6
+  learning_rate: [5e-4, 2e-3] # Dev chooses.
+  word_table_rate: 4
+  # Without it, Adam moves a token that was seen once as far as one with much evidence.
+  adam_epsilon: 1e-4
   pooling: auto
+  loss: squared_hinge
   balance: true
+  mask_rate: 0.15
   batch_unit: examples
   dropout: 0
-  # For a model beyond the size `small`, which the rates above would ruin. These are BERT's.
-  large_model: {learning_rate: [2e-5, 5e-5], word_table_rate: null, dropout: 0.1}
+  # For a model beyond the size `small`, which the settings above would ruin. These are BERT's.
+  large_model:
+    learning_rate: [2e-5, 5e-5]
+    word_table_rate: null
+    adam_epsilon: 1e-8
+    loss: cross_entropy
+    mask_rate: 0
+    dropout: 0.1

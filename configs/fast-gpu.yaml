@@ -9,4 +9,4 @@ extends: fast-cpu
 
 model: {size: small}
 pretrain: {steps: 10_000, batch_size: 256, learning_rate: 1.5e-3}
-finetune: {learning_rate: [1e-4, 3e-4], word_table_rate: 10}
+finetune: {learning_rate: [1e-4, 5e-4]}

@@ -18,6 +18,7 @@ from flaxtok.model.batch import Batch
 from flaxtok.packing.rows import best_fit
 
 _SHORTEST_PREDICTION_ROW = 128
+_MASKING_STREAM = 1  # Keeps a step's generator apart from that of the epoch with its number.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +39,20 @@ class BatchShape:
     length: int
     picks: int | None
     """None where every token is picked."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Masking:
+    """Hides some tokens, so that a model learns from context and does not only memorize words."""
+
+    rate: float
+    mask_id: int
+    special_ids: tuple[int, ...]
+
+    def __call__(self, piece: Piece, random: np.random.Generator) -> Piece:
+        is_hidden_T = random.random(len(piece.ids)) < self.rate
+        is_hidden_T &= ~np.isin(piece.ids, self.special_ids)
+        return dataclasses.replace(piece, ids=np.where(is_hidden_T, self.mask_id, piece.ids))
 
 
 def stacked(rows: Sequence[Sequence[Piece]], shape: BatchShape, second_text_type: int = 1) -> Batch:
@@ -88,8 +103,10 @@ class TrainingBatches:
         constraints: BatchConstraints,
         pad_to: int | None = None,
         examples: int | None = None,
+        masking: Masking | None = None,
     ):
         self._pieces, self._seed, self._constraints = pieces, seed, constraints
+        self._masking = masking
         self.steps_per_epoch = min(len(pieces), math.ceil((examples or len(pieces)) / batch_size))
         lengths_N = np.array([len(piece.ids) for piece in pieces])
         picks_N = np.array([len(piece.picks) for piece in pieces])
@@ -123,10 +140,14 @@ class TrainingBatches:
         return bands[:, column]
 
     def batch(self, step: int) -> Batch:
-        members = self.members(step).tolist()
+        members = enumerate(self.members(step).tolist())
+        by_band = {band: self._pieces[member] for band, member in members if member >= 0}
+        if self._masking:
+            # Before the pieces are laid into rows, so that packing does not change the masks.
+            random = np.random.default_rng([self._seed, step, _MASKING_STREAM])
+            by_band = {band: self._masking(piece, random) for band, piece in by_band.items()}
         rows = [
-            [self._pieces[members[band]] for band in bands if members[band] >= 0]
-            for bands in self._bands_by_row
+            [by_band[band] for band in bands if band in by_band] for bands in self._bands_by_row
         ]
         return stacked(rows, self.shape, self._constraints.second_text_type)
 

@@ -11,6 +11,7 @@ from flaxtok.train.config import TrainConfig
 
 KIND_SETTINGS = (
     "pooling",
+    "loss",
     "balance",
     "batch_unit",
     "stride",
@@ -47,7 +48,10 @@ class FinetuneConfig(TrainConfig):
     learning_rate: float | tuple[float, ...] = 5e-5  # type: ignore[assignment]
     """Several are tried in turn, and dev chooses. A trainer is given one: see `at_rate`."""
     pooling: Literal["cls", "mean", "auto"] = "cls"
+    loss: Literal["cross_entropy", "squared_hinge"] = "cross_entropy"
     balance: bool = False
+    mask_rate: float = pydantic.Field(0, ge=0, lt=1)
+    """The share of the training texts' tokens that are shown as `[MASK]`, drawn anew each time."""
     batch_unit: Literal["windows", "examples"] = "windows"
     """What `batch_size` counts. A text that is longer than `max_length` makes several windows."""
     epochs: pydantic.PositiveInt = 3

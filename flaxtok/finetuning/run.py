@@ -10,7 +10,7 @@ from flaxtok.console import say, warn
 from flaxtok.data.labelled.examples import TaskData, has_pairs
 from flaxtok.errors import UserError
 from flaxtok.finetuning import scoring
-from flaxtok.finetuning.batches import TrainingBatches
+from flaxtok.finetuning.batches import Masking, TrainingBatches
 from flaxtok.finetuning.config import FinetuneConfig
 from flaxtok.finetuning.encoding import Notes, Prediction, announce
 from flaxtok.finetuning.inference import EncodedExamples, PredictionSettings, batch_constraints
@@ -133,8 +133,11 @@ def training_batches(
     constraints = batch_constraints(model.shape, hardware, config.accumulate)
     pad_to = None if packing else kind.window(config, model.shape.max_length).length
     counted = len(examples) if config.batch_unit == "examples" else None
+    tokenizer, masking = model.tokenizer, None
+    if config.mask_rate:
+        masking = Masking(config.mask_rate, tokenizer.mask_id, tokenizer.special_ids)
     batches = TrainingBatches(
-        encoding.pieces, config.batch_size, seed, constraints, pad_to, counted
+        encoding.pieces, config.batch_size, seed, constraints, pad_to, counted, masking
     )
     return batches, encoding.notes
 

@@ -30,6 +30,13 @@ class Network(nnx.Module):
         """
         raise NotImplementedError
 
+    def logits_and_texts(
+        self, batch: Batch, execution: Execution, key: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array]:
+        """A masked LM's logits, and for each pick what a classifier's output layer would read of
+        its piece, [B, P, D]. Only an architecture with mean pooling has this."""
+        raise NotImplementedError
+
     @staticmethod
     def stored_path(attribute_path: str) -> str:
         """The path under which checkpoints store the array at this chain of attributes."""

@@ -41,6 +41,8 @@ class PretrainConfig(TrainConfig, CheckpointConfig):
     flops: pydantic.PositiveFloat | None = None
     """A budget of equal work."""
     masking: MaskingConfig = MaskingConfig()
+    topic_weight: float = pydantic.Field(0, ge=0)
+    """Of the topic loss, beside the masked LM's 1. Only a new model with mean pooling has one."""
     seeds: Seeds = (0,)
     new_vocabulary: bool = False
     """Lets a model that is continued move to the tokenizer of the packed data."""

@@ -2,8 +2,10 @@
 
 They factorize the positive pointwise mutual information (PPMI), as in Levy et al. (2015).
 
-Axes: V vocabulary, K components, N text tokens of some rows, end to end.
+Axes: V vocabulary, C contexts, K components, N text tokens of some rows, end to end.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
@@ -27,34 +29,56 @@ def word_vectors(store: TokenStore, width: int) -> NDArray[np.float32]:
     """[V, K] with K at most `width`. A row has length 1, or is 0 if its token is too rare."""
     counts_VV = pair_counts(store)
     is_known_V = counts_VV.sum(axis=1) >= _FEWEST_PAIRS
-    components = min(width, _MOST_COMPONENTS, len(is_known_V))
+    return factorized(positive_pmi(counts_VV), is_known_V, width)
+
+
+def factorized(
+    matrix_VC: scipy.sparse.csr_array | NDArray[np.floating],
+    is_known_V: NDArray[np.bool_],
+    width: int,
+    power: float = 0.5,
+) -> NDArray[np.float32]:
+    """The rows' main components, weighted by this `power` of their singular values.
+
+    The known rows are centred and have length 1. The others are 0.
+    """
+    components = min(width, _MOST_COMPONENTS, *matrix_VC.shape)
     if is_known_V.sum() < 2:
         return np.zeros((len(is_known_V), components), np.float32)
     left_VK, values_K, _ = randomized_svd(
-        positive_pmi(counts_VV), components, n_oversamples=components, n_iter=2, random_state=0
+        matrix_VC, components, n_oversamples=components, n_iter=2, random_state=0
     )
-    vectors_VK = left_VK * np.sqrt(values_K)
+    vectors_VK = left_VK * values_K**power
     vectors_VK -= vectors_VK[is_known_V].mean(axis=0)
     vectors_VK /= np.linalg.norm(vectors_VK, axis=1, keepdims=True) + 1e-9
-    # The last bits of the float64 result depend on the host's BLAS and its threads. Rounding
-    # removes them, so that all hosts start alike.
-    return (vectors_VK * is_known_V[:, None]).astype(np.float16).astype(np.float32)
+    return same_on_all_hosts(vectors_VK * is_known_V[:, None])
 
 
-def pair_counts(store: TokenStore) -> scipy.sparse.csr_array:
-    """How often two text tokens of one piece stand within `WINDOW` of each other, in either order.
+def same_on_all_hosts(array: NDArray[np.floating]) -> NDArray[np.float32]:
+    """The last bits of a float64 result depend on the host's BLAS and its threads."""
+    return array.astype(np.float16).astype(np.float32)
+
+
+def sampled_text(store: TokenStore) -> Iterator[tuple[NDArray[np.integer], NDArray[np.integer]]]:
+    """Chunks of the training rows: their text tokens, and the number of each one's piece.
 
     Of a large corpus it reads a fixed sample, in which each corpus of a mix has its share.
     """
-    tokenizer, size = store.tokenizer, store.tokenizer.vocab_size
+    tokenizer = store.tokenizer
     row_count = min(store.rows("train"), MOST_TOKENS // store.max_length)
     indices = np.sort(rows_at(np.arange(row_count), store.corpora("train"), 0))
     rows_per_chunk = _TOKENS_PER_CHUNK // store.max_length
-    counts_VV = scipy.sparse.csr_array((size, size))
     for first in range(0, row_count, rows_per_chunk):
         ids = store.read("train", indices[first : first + rows_per_chunk])[0].ravel()
         is_text = ~np.isin(ids, list(tokenizer.special_ids))
-        ids_N, pieces_N = ids[is_text], np.cumsum(ids == tokenizer.cls_id)[is_text]
+        yield ids[is_text], np.cumsum(ids == tokenizer.cls_id)[is_text] - 1
+
+
+def pair_counts(store: TokenStore) -> scipy.sparse.csr_array:
+    """How often two text tokens of a piece stand within `WINDOW` of each other, in either order."""
+    size = store.tokenizer.vocab_size
+    counts_VV = scipy.sparse.csr_array((size, size))
+    for ids_N, pieces_N in sampled_text(store):
         for distance in range(1, WINDOW + 1):
             in_one_piece = pieces_N[:-distance] == pieces_N[distance:]
             pairs = ids_N[:-distance][in_one_piece], ids_N[distance:][in_one_piece]
@@ -62,12 +86,12 @@ def pair_counts(store: TokenStore) -> scipy.sparse.csr_array:
     return counts_VV + counts_VV.T
 
 
-def positive_pmi(counts_VV: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+def positive_pmi(counts_VC: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
     """The contexts' counts are smoothed, since PMI overrates rare contexts."""
-    totals_V = counts_VV.sum(axis=1)
-    contexts_V = totals_V**_CONTEXT_SMOOTHING
-    contexts_V /= contexts_V.sum()
-    pairs = counts_VV.tocoo()
-    pmi = np.log(pairs.data / totals_V[pairs.row] / contexts_V[pairs.col])
+    totals_V = counts_VC.sum(axis=1)
+    contexts_C = counts_VC.sum(axis=0) ** _CONTEXT_SMOOTHING
+    contexts_C /= contexts_C.sum()
+    pairs = counts_VC.tocoo()
+    pmi = np.log(pairs.data / totals_V[pairs.row] / contexts_C[pairs.col])
     kept = pmi > 0
-    return scipy.sparse.csr_array((pmi[kept], (pairs.row[kept], pairs.col[kept])), counts_VV.shape)
+    return scipy.sparse.csr_array((pmi[kept], (pairs.row[kept], pairs.col[kept])), counts_VC.shape)

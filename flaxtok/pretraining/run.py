@@ -12,16 +12,13 @@ import numpy as np
 
 from flaxtok import artifacts
 from flaxtok.artifacts import Manifest, Recipe
-from flaxtok.console import progress_bar, warn
+from flaxtok.console import warn
 from flaxtok.errors import UserError
 from flaxtok.hub.load import load_model, model_fingerprint, require_pretrainable
-from flaxtok.hub.untrained import add_untrained, untrained_arrays, write_untrained
+from flaxtok.hub.untrained import add_untrained, write_untrained
 from flaxtok.model.config import ModelConfig
 from flaxtok.model.cost import parameter_count, training_flops_per_token
-from flaxtok.model.initial import starting_weights, with_head
 from flaxtok.model.shape import EncoderShape, Head
-from flaxtok.model.transplant import with_tokenizer
-from flaxtok.model.weights import Weights
 from flaxtok.packing.store import TokenStore
 from flaxtok.pretraining.batches import MaskedBatches
 from flaxtok.pretraining.config import (
@@ -31,6 +28,7 @@ from flaxtok.pretraining.config import (
     pretrain_recipe,
 )
 from flaxtok.pretraining.loss import masked_lm_loss
+from flaxtok.pretraining.start import StartingModel, starting_model
 from flaxtok.tokenizer.hub_name import hub_commits
 from flaxtok.train import devices, hosts
 from flaxtok.train.checkpoints import open_checkpoints, saved_steps
@@ -74,13 +72,13 @@ def pretrain(
 
     def make() -> PretrainSummary:
         with hosts.failing_together():
-            shape, weights, untrained = _starting_model(store, start, config, seed)
+            model = starting_model(store, start, config, seed)
             if not isinstance(start, ModelConfig):
                 artifacts.require_same_input(start, origin, model_fingerprint(start))
-            trainer = _trainer(store, shape, weights, config, hardware, seed)
-            del weights  # The devices have their own copy.
+            trainer = _trainer(store, model, config, hardware, seed)
+            model.weights.clear()  # The devices have their own copy.
             if hosts.is_first():
-                write_untrained(out, untrained)
+                write_untrained(out, model.untrained)
                 store.tokenizer.save(out / "tokenizer", trainer.plan.shape.max_length)
         held_out = _held_out_evaluation(store, config, trainer)
         usual_interval = min(
@@ -129,18 +127,17 @@ def make_trainer(
     hardware: HardwareConfig,
     seed: int,
 ) -> Trainer:
-    shape, weights, _ = _starting_model(store, start, config, seed)
-    return _trainer(store, shape, weights, config, hardware, seed)
+    return _trainer(store, starting_model(store, start, config, seed), config, hardware, seed)
 
 
 def _trainer(
     store: TokenStore,
-    shape: EncoderShape,
-    weights: Weights,
+    model: StartingModel,
     config: PretrainConfig,
     hardware: HardwareConfig,
     seed: int,
 ) -> Trainer:
+    shape = model.shape
     if shape.max_length < store.max_length:
         raise UserError(
             f"{store.folder} has rows of {store.max_length} tokens, but the model has "
@@ -150,42 +147,22 @@ def _trainer(
     flops_per_row = tokens_per_row * flops_per_token(store, config, shape)
     flops_per_row += optimizer_flops_per_step(config, shape) / config.batch_size
     steps = config.step_count(store.rows_per_epoch, flops_per_row)
-    return Trainer(shape, Head(), weights, masked_lm_loss, config, hardware, steps=steps, seed=seed)
+    return Trainer(
+        shape,
+        Head(),
+        model.weights,
+        masked_lm_loss,
+        config,
+        hardware,
+        steps=steps,
+        seed=seed,
+        text_loss=model.topic_loss,
+    )
 
 
 def flops_per_token(store: TokenStore, config: PretrainConfig, shape: EncoderShape) -> float:
     in_these_rows = dataclasses.replace(shape, max_length=store.max_length)
     return training_flops_per_token(in_these_rows, config.masking.rate)
-
-
-def _starting_model(
-    store: TokenStore, start: ModelConfig | str, config: PretrainConfig, seed: int
-) -> tuple[EncoderShape, Weights, Weights]:
-    """Its shape, the arrays to train, and those that are only kept for fine-tuning."""
-    if isinstance(start, ModelConfig):
-        return *_new_model(store, start, seed), {}
-    model = load_model(start)
-    if model.tokenizer.fingerprint != store.tokenizer.fingerprint and not config.new_vocabulary:
-        raise UserError(
-            f"{store.folder} was packed with another tokenizer than that of {start}. Pack with the "
-            "model's own, or set pretrain.new_vocabulary: true to move the model to this one."
-        )
-    if model.head != Head():
-        warn(f"{start} has no masked LM head, so a new one is trained.")
-    model = with_tokenizer(model, store.tokenizer)
-    return model.shape, with_head(model.weights, model.shape, Head(), seed), untrained_arrays(model)
-
-
-def _new_model(store: TokenStore, config: ModelConfig, seed: int) -> tuple[EncoderShape, Weights]:
-    if config.max_length > store.max_length:
-        warn(f"Positions from {store.max_length} on stay untrained: no row is that long.")
-    vocab_size, vectors_VK = store.tokenizer.vocab_size, None
-    if config.word_vectors == "cooccurrence":
-        from flaxtok.pretraining.cooccurrence import word_vectors  # scikit-learn is slow to import.
-
-        with progress_bar("Counting co-occurrences"):
-            vectors_VK = word_vectors(store, config.shape(vocab_size).width)
-    return starting_weights(config, vocab_size, store.unigram_counts_V(), seed, vectors_VK)
 
 
 def _held_out_evaluation(

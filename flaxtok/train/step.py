@@ -21,6 +21,8 @@ from flaxtok.train.sharding import place_weights, tree_shardings
 
 Loss = Callable[[jax.Array, Any], tuple[jax.Array, jax.Array]]
 """From logits and their batch to the summed loss and the number of targets."""
+TextLoss = Callable[[jax.Array, Any], jax.Array]
+"""From the vectors of `Network.logits_and_texts` and their batch to a sum over the same targets."""
 
 
 class TrainState(NamedTuple):
@@ -42,6 +44,8 @@ class StepPlan:
     execution: Execution
     passes: int
     optimizer: OptimizerConfig
+    text_loss: TextLoss | None = None
+    """It adds to the gradient, but not to the reported loss."""
 
 
 def initial_state(plan: StepPlan, weights: Weights) -> TrainState:
@@ -64,16 +68,22 @@ def gradients(
 ) -> tuple[jax.Array, jax.Array, dict[str, jax.Array]]:
     """The summed loss, the number of targets, and the gradient of that sum."""
 
-    @functools.partial(jax.value_and_grad, has_aux=True)
+    @functools.partial(jax.grad, has_aux=True)
     def one_pass(
         weights: DeviceWeights, rows: Batch, key: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        logits = bind(plan.shape, plan.head, weights)(rows, plan.execution, key)
-        total, count = plan.loss(logits, rows)
-        return total, jnp.asarray(count, jnp.float32)
+    ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        network = bind(plan.shape, plan.head, weights)
+        if plan.text_loss is None:
+            total, count = plan.loss(network(rows, plan.execution, key), rows)
+            objective = total
+        else:
+            logits, texts = network.logits_and_texts(rows, plan.execution, key)
+            total, count = plan.loss(logits, rows)
+            objective = total + plan.text_loss(texts, rows)
+        return objective, (total, jnp.asarray(count, jnp.float32))
 
     if plan.passes == 1:
-        (total, count), gradient = one_pass(weights, batch, key)
+        gradient, (total, count) = one_pass(weights, batch, key)
         return total, count, gradient
 
     def add_pass(sums: Any, rows_and_key: tuple[Batch, jax.Array]) -> tuple[Any, None]:
@@ -84,9 +94,9 @@ def gradients(
         return array.reshape(-1, plan.passes, *array.shape[1:]).swapaxes(0, 1)
 
     parts = jax.tree.map(split_into_passes, batch)
-    zeros = (jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, weights)
+    zeros = jax.tree.map(jnp.zeros_like, weights), (jnp.zeros(()), jnp.zeros(()))
     keys = jax.random.split(key, plan.passes)
-    ((total, count), gradient), _ = jax.lax.scan(add_pass, zeros, (parts, keys))
+    (gradient, (total, count)), _ = jax.lax.scan(add_pass, zeros, (parts, keys))
     return total, count, gradient
 
 

@@ -11,7 +11,7 @@ from flaxtok.train.config import HardwareConfig, TrainConfig
 from flaxtok.train.predictor import Predictor
 from flaxtok.train.schedule import learning_rate_at
 from flaxtok.train.sharding import make_mesh, place_rows
-from flaxtok.train.step import Loss, StepPlan, initial_state, train_step
+from flaxtok.train.step import Loss, StepPlan, TextLoss, initial_state, train_step
 
 
 class Trainer:
@@ -26,6 +26,7 @@ class Trainer:
         *,
         steps: int,
         seed: int,
+        text_loss: TextLoss | None = None,
     ):
         devices.start(hardware)
         self.config, self.steps, self.step_count = config, steps, 0
@@ -35,7 +36,14 @@ class Trainer:
             hardware, config.precision, config.dropout, config.attention_dropout_rate
         )
         self.plan = StepPlan(
-            mesh, shape, head, loss, execution, config.accumulate, config.optimizer_settings()
+            mesh,
+            shape,
+            head,
+            loss,
+            execution,
+            config.accumulate,
+            config.optimizer_settings(),
+            text_loss,
         )
         with devices.explaining_exhausted_memory():
             self.state = initial_state(self.plan, weights)

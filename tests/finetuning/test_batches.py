@@ -4,7 +4,7 @@ import itertools
 import numpy as np
 import pytest
 
-from flaxtok.finetuning.batches import BatchConstraints, PredictionBatches, TrainingBatches
+from flaxtok.finetuning.batches import BatchConstraints, Masking, PredictionBatches, TrainingBatches
 from flaxtok.finetuning.encoding import Piece
 
 
@@ -92,3 +92,25 @@ def test_prediction_batches_name_their_pieces_in_order(packing):
         assert numbers_in(batch, pieces) == [number + 1 for number in numbers]
         named += numbers
     assert sorted(named) == list(range(150))
+
+
+def test_masks_are_new_each_epoch_spare_special_tokens_and_do_not_depend_on_packing():
+    pieces, mask_id, special_id = random_pieces(64), 999, 7
+    masking = Masking(0.25, mask_id, (special_id,))
+
+    def shown(step, **layout):
+        """By the piece's number, which its targets hold."""
+        batches = TrainingBatches(pieces, 64, 0, BatchConstraints(), masking=masking, **layout)
+        batch, found = batches.batch(step), {}
+        for row, slot in np.argwhere(batch["weights_BP"]):
+            segments = batch["segments_BT"][row]
+            is_piece = segments == segments[batch["picks_BP"][row, slot]]
+            found[int(batch["targets_BP"][row, slot])] = batch["ids_BT"][row, is_piece].tolist()
+        return found
+
+    first = shown(0)
+    assert first == shown(0, pad_to=128) != shown(1)
+    assert all(set(ids) <= {number, mask_id} for number, ids in first.items())
+    assert mask_id not in first[special_id]
+    assert np.mean(np.concatenate(list(first.values())) == mask_id) == pytest.approx(0.25, abs=0.03)
+    assert not any(mask_id in piece.ids for piece in pieces)

@@ -28,6 +28,7 @@ RECIPE = {
     "optimizer": "muon",
     "learning_rate": 0.01,
     "word_table_rate": 2,
+    "topic_weight": 2,
     "decay": "wsd",
     "masking.rate": 0.3,
     "masking.held_out_rate": 0.15,

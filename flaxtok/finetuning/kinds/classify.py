@@ -65,7 +65,7 @@ class Classify(TaskKind):
     title = "Classification"
     head = "classify"
     secondary_metric = "accuracy"
-    settings = ("pooling", "balance")
+    settings = ("pooling", "loss", "balance")
     linear_model = BagOfTokens()
 
     def encode(
@@ -78,22 +78,25 @@ class Classify(TaskKind):
         )
 
     def loss(self, logits_BPC: Array, batch: Batch) -> tuple[Array, Array]:
+        if "hinge_weights_BC" in batch:
+            return _squared_hinge(logits_BPC, batch)
         if "log_shares_BC" in batch:
             logits_BPC = logits_BPC + batch["log_shares_BC"][:, None]
         return cross_entropy(logits_BPC, batch)
 
     def loss_constants(self, data: TaskData, config: FinetuneConfig) -> Batch:
-        """With `balance`, the log of each class's share of the training examples.
-
-        The loss adds these to the logits, so the model itself need not favour the common classes
-        (logit adjustment; Menon et al. 2021).
+        """With `balance`, cross-entropy adds the log of each class's share of the training examples
+        to the logits, so the model itself need not favour the common classes (logit adjustment;
+        Menon et al. 2021). The hinge gives every class the same total weight instead.
         """
-        if not config.balance:
-            return {}
         shares_C = _training_shares(data)
+        classes_seen = np.count_nonzero(shares_C)
         # A class without examples would get no gradient, and its logit could win by default.
         shares_C = np.where(shares_C > 0, shares_C, shares_C.max())
-        return {"log_shares_BC": np.log(shares_C, dtype=np.float32)[None]}
+        if config.loss == "squared_hinge":
+            weights_C = 1 / (classes_seen * shares_C) if config.balance else np.ones_like(shares_C)
+            return {"hinge_weights_BC": weights_C.astype(np.float32)[None]}
+        return {"log_shares_BC": np.log(shares_C, dtype=np.float32)[None]} if config.balance else {}
 
     def metrics(self, data: TaskData) -> tuple[str, ...]:
         if len(data.labels) == 2 or data.metric == "binary_f1":
@@ -139,6 +142,17 @@ class Classify(TaskKind):
         if data.metric != "accuracy":
             floors["random guess"] = _random_guess(data, split)
         return floors
+
+
+def _squared_hinge(logits_BPC: Array, batch: Batch) -> tuple[Array, Array]:
+    """Each class against the rest, as in LIBLINEAR: a class's weight is for its own examples."""
+    import jax.numpy as jnp
+
+    is_gold_BPC = jnp.arange(logits_BPC.shape[-1]) == batch["targets_BP"][..., None]
+    shortfalls_BPC = jnp.maximum(0, 1 - jnp.where(is_gold_BPC, logits_BPC, -logits_BPC))
+    weights_BPC = jnp.where(is_gold_BPC, batch["hinge_weights_BC"][:, None], 1)
+    losses_BP = (weights_BPC * shortfalls_BPC**2).sum(-1)
+    return (losses_BP * batch["weights_BP"]).sum(), batch["weights_BP"].sum()
 
 
 def _random_guess(data: TaskData, split: str) -> Floor:

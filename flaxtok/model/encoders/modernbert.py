@@ -155,14 +155,10 @@ class ModernBert(Network):
     def __call__(
         self, batch: Batch, execution: Execution, key: jax.Array | None = None
     ) -> jax.Array:
-        embedding_key, head_key, *layer_keys = split_key(key, len(self.layers) + 2)
-        x_BTD = self.embeddings(batch["ids_BT"])
-        x_BTD = dropout(x_BTD, execution.dropout, embedding_key)
         averages = self.head is not None and self.head.pooling == "mean"
         # A mean needs the last layer at every column.
         rows = batch | {"picks_BP": None} if averages else batch
-        x_BPD = run_layers(self.layers, x_BTD, rows, execution, layer_keys, batch["positions_BT"])
-        x_BPD = self.final_norm(x_BPD)
+        x_BPD, head_key = self._states(rows, execution, key)
 
         if self.head is None:
             return x_BPD
@@ -173,3 +169,22 @@ class ModernBert(Network):
             return self.masked_lm(x_BPD, self.embeddings.words[...], execution.dtype)
         x_BPD = dropout(x_BPD, execution.dropout, head_key)
         return self.classifier(x_BPD, "float32")
+
+    def logits_and_texts(
+        self, batch: Batch, execution: Execution, key: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array]:
+        x_BTD, _ = self._states(batch | {"picks_BP": None}, execution, key)
+        picks_BP, dtype = batch["picks_BP"], execution.dtype
+        tokens_BPD = self.transform(pick(x_BTD, picks_BP), dtype)
+        texts_BPD = self.transform(mean_of_pieces(x_BTD, batch["segments_BT"], picks_BP), dtype)
+        return self.masked_lm(tokens_BPD, self.embeddings.words[...], dtype), texts_BPD
+
+    def _states(
+        self, batch: Batch, execution: Execution, key: jax.Array | None
+    ) -> tuple[jax.Array, jax.Array | None]:
+        """The final states at the picks, and the dropout key that is left for the head."""
+        embedding_key, head_key, *layer_keys = split_key(key, len(self.layers) + 2)
+        x_BTD = self.embeddings(batch["ids_BT"])
+        x_BTD = dropout(x_BTD, execution.dropout, embedding_key)
+        x_BPD = run_layers(self.layers, x_BTD, batch, execution, layer_keys, batch["positions_BT"])
+        return self.final_norm(x_BPD), head_key

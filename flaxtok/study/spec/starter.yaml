@@ -26,7 +26,7 @@ tokenizers:                      # one arm each
 # Any key here replaces the base's. The run's own study.yaml lists them all.
 pretrain:
   seeds: [0, 1, 2]        # with one seed, you compare checkpoints and not tokenizers
-  # steps: 3000           # equal tokens; or `epochs` for equal text, or `flops` for equal work
+  # steps: 4000           # equal tokens; or `epochs` for equal text, or `flops` for equal work
 
 tasks:
   # CSV, TSV, xlsx, JSON Lines or Parquet. Without `dev` and `test` files, they are cut from train.

@@ -1,8 +1,12 @@
+import jax
 import numpy as np
 import pytest
 from sklearn import metrics as sklearn
+from sklearn.svm import LinearSVC
 
 from flaxtok.finetuning import scoring
+from flaxtok.finetuning.config import FinetuneConfig
+from flaxtok.finetuning.kinds import KINDS
 from tests.finetuning.examples import (
     texts,
 )
@@ -32,3 +36,21 @@ def test_class_scores_equal_scikit_learn(seed):
         assert found["f1"] == pytest.approx(100 * report[label]["f1-score"])
         assert found["recall"] == pytest.approx(100 * report[label]["recall"])
         assert found["support"] == report[label]["support"]
+
+
+@pytest.mark.parametrize("balance", [False, True])
+def test_scikit_learn_s_support_vector_machine_minimizes_the_squared_hinge(balance):
+    random, kind = np.random.default_rng(0), KINDS["classify"]
+    targets = random.choice(3, 90, p=[0.7, 0.2, 0.1])
+    features = random.normal(size=(90, 4)) + np.eye(4)[targets]
+    machine = LinearSVC(fit_intercept=False, class_weight="balanced" if balance else None, tol=1e-9)
+    solution = machine.fit(features, targets).coef_.T
+    data = texts("classify", ["abc"[target] for target in targets], "abc")
+    batch = kind.loss_constants(data, FinetuneConfig(loss="squared_hinge", balance=balance))
+    batch |= {"targets_BP": targets[None], "weights_BP": np.ones((1, 90))}
+
+    def objective(kernel):
+        return (kernel**2).sum() / 2 + kind.loss((features @ kernel)[None], batch)[0]
+
+    assert np.abs(jax.grad(objective)(solution)).max() < 1e-2
+    assert np.abs(jax.grad(objective)(1.1 * solution)).max() > 1
