@@ -81,6 +81,8 @@ class PretrainSummary(TypedDict):
     plateau_exit_step: NotRequired[int | None]
     """The first step at which the mean loss of the last 20 was below `PLATEAU_SHARE` of the unigram
     entropy, or None. It is absent if some of the run's steps were taken without recording it."""
+    has_topic_loss: NotRequired[bool]
+    """Present where `topic_weight` asked for one."""
     train_seconds: float
     precision: str
     devices: str

@@ -90,7 +90,7 @@ def positive_pmi(counts_VC: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
     """The contexts' counts are smoothed, since PMI overrates rare contexts."""
     totals_V = counts_VC.sum(axis=1)
     contexts_C = counts_VC.sum(axis=0) ** _CONTEXT_SMOOTHING
-    contexts_C /= contexts_C.sum()
+    contexts_C /= max(1, contexts_C.sum())
     pairs = counts_VC.tocoo()
     pmi = np.log(pairs.data / totals_V[pairs.row] / contexts_C[pairs.col])
     kept = pmi > 0

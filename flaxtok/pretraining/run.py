@@ -216,6 +216,8 @@ def _summary(
         "precision": trainer.plan.execution.dtype,
         "devices": devices.describe_devices(),
     }
+    if config.topic_weight:
+        summary["has_topic_loss"] = trainer.text_loss is not None
     if result.watched_every_step:
         summary["plateau_exit_step"] = result.first_step_below
     return summary

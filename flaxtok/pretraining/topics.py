@@ -87,12 +87,13 @@ def topic_targets(topics: Topics, table_VD: NDArray[np.float32]) -> NDArray[np.f
     return same_on_all_hosts(targets_VD * vectors_VK.any(axis=1, keepdims=True))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
 class TopicLoss:
     """The cosine distance of a piece's vector from its topic, once for each of its picks."""
 
     targets_VD: NDArray[np.float32]
-    weight: float
+    weight: float = dataclasses.field(metadata={"static": True})
 
     def __call__(self, texts_BPD: jax.Array, batch: Batch) -> jax.Array:
         tokens_BTD = jnp.asarray(self.targets_VD)[batch["ids_BT"]]

@@ -175,7 +175,7 @@ def unequal_conditions(findings: Findings) -> Iterator[str]:
 
 
 def settings_as_resolved(findings: Findings) -> Iterator[str]:
-    """What `auto` came to, where that is not what a reader would assume."""
+    """What a setting came to, where that is not what a reader would assume."""
     pretraining = {
         arm.name: [run.get("precision") for run in findings.pretrain_summaries(arm)]
         for arm in findings.contenders
@@ -192,6 +192,15 @@ def settings_as_resolved(findings: Findings) -> Iterator[str]:
         yield (
             f"finetune.pooling: auto used [CLS] for {listed(fell_back)}, since the transformers "
             "class of such a model has no mean pooling."
+        )
+    if without_topics := [
+        arm.name
+        for arm in findings.contenders
+        if any(run.get("has_topic_loss") is False for run in findings.pretrain_summaries(arm))
+    ]:
+        yield (
+            f"pretrain.topic_weight was not used for {listed(without_topics)}: it needs a new "
+            "model that has mean pooling."
         )
 
 
@@ -235,7 +244,7 @@ def _floors(verdict: Verdict) -> Iterator[str]:
         names = "; ".join(_floor_clause(task, floor) for task, floor in floors.items())
     else:
         names = listed(floors, most=len(floors))
-    yield f"Left out, since no arm clearly beat what needs no learning (the floor): {names}."
+    yield f"Left out, since no arm clearly beat what needs no pretraining (the floor): {names}."
 
 
 def _floor_clause(task: str, floor: UnclearedFloor) -> str:

@@ -53,7 +53,7 @@ def difference_blocks(findings: Findings) -> Iterator[Block]:
         yield Text("These arms have the same settings.")
     if controls := [arm.name for arm in findings.arms if arm.is_control]:
         yield Text(
-            f"Fine-tuned from random weights, as a floor and never as a contender: "
+            f"Fine-tuned from its starting weights, as a floor and never as a contender: "
             f"{listed(controls)}."
         )
 

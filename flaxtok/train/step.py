@@ -22,7 +22,11 @@ from flaxtok.train.sharding import place_weights, tree_shardings
 Loss = Callable[[jax.Array, Any], tuple[jax.Array, jax.Array]]
 """From logits and their batch to the summed loss and the number of targets."""
 TextLoss = Callable[[jax.Array, Any], jax.Array]
-"""From the vectors of `Network.logits_and_texts` and their batch to a sum over the same targets."""
+"""From the vectors of `Network.logits_and_texts` and their batch to a sum over the same targets.
+
+It adds to the gradient, but not to the reported loss. It is a pytree, so that its arrays are
+arguments of the step and are not compiled in.
+"""
 
 
 class TrainState(NamedTuple):
@@ -44,8 +48,6 @@ class StepPlan:
     execution: Execution
     passes: int
     optimizer: OptimizerConfig
-    text_loss: TextLoss | None = None
-    """It adds to the gradient, but not to the reported loss."""
 
 
 def initial_state(plan: StepPlan, weights: Weights) -> TrainState:
@@ -64,7 +66,7 @@ def _initial_optimizer_state(config: OptimizerConfig, weights: DeviceWeights) ->
 
 
 def gradients(
-    plan: StepPlan, weights: DeviceWeights, batch: Batch, key: jax.Array
+    plan: StepPlan, weights: DeviceWeights, batch: Batch, key: jax.Array, text_loss: TextLoss | None
 ) -> tuple[jax.Array, jax.Array, dict[str, jax.Array]]:
     """The summed loss, the number of targets, and the gradient of that sum."""
 
@@ -73,13 +75,13 @@ def gradients(
         weights: DeviceWeights, rows: Batch, key: jax.Array
     ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
         network = bind(plan.shape, plan.head, weights)
-        if plan.text_loss is None:
+        if text_loss is None:
             total, count = plan.loss(network(rows, plan.execution, key), rows)
             objective = total
         else:
             logits, texts = network.logits_and_texts(rows, plan.execution, key)
             total, count = plan.loss(logits, rows)
-            objective = total + plan.text_loss(texts, rows)
+            objective = total + text_loss(texts, rows)
         return objective, (total, jnp.asarray(count, jnp.float32))
 
     if plan.passes == 1:
@@ -102,10 +104,15 @@ def gradients(
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
 def train_step(
-    plan: StepPlan, state: TrainState, batch: Batch, learning_rate: jax.Array, seed: jax.Array
+    plan: StepPlan,
+    state: TrainState,
+    batch: Batch,
+    learning_rate: jax.Array,
+    seed: jax.Array,
+    text_loss: TextLoss | None = None,
 ) -> tuple[TrainState, dict[str, jax.Array]]:
     key = jax.random.fold_in(jax.random.key(seed), state.step)
-    total, count, gradient = gradients(plan, state.weights, batch, key)
+    total, count, gradient = gradients(plan, state.weights, batch, key, text_loss)
 
     # Averaging and clipping are one multiplication, which XLA fuses into the update.
     scale = 1 / jnp.maximum(count, 1)

@@ -10,7 +10,7 @@ from flaxtok.train import devices, hooks
 from flaxtok.train.config import HardwareConfig, TrainConfig
 from flaxtok.train.predictor import Predictor
 from flaxtok.train.schedule import learning_rate_at
-from flaxtok.train.sharding import make_mesh, place_rows
+from flaxtok.train.sharding import make_mesh, place_rows, place_weights
 from flaxtok.train.step import Loss, StepPlan, TextLoss, initial_state, train_step
 
 
@@ -36,17 +36,13 @@ class Trainer:
             hardware, config.precision, config.dropout, config.attention_dropout_rate
         )
         self.plan = StepPlan(
-            mesh,
-            shape,
-            head,
-            loss,
-            execution,
-            config.accumulate,
-            config.optimizer_settings(),
-            text_loss,
+            mesh, shape, head, loss, execution, config.accumulate, config.optimizer_settings()
         )
         with devices.explaining_exhausted_memory():
             self.state = initial_state(self.plan, weights)
+            self.text_loss: TextLoss | None = jax.tree.map(
+                lambda array: place_weights(mesh, {"array": array})["array"], text_loss
+            )
 
     @property
     def learning_rate(self) -> float:
@@ -62,7 +58,9 @@ class Trainer:
             jax.block_until_ready(self.state)
             hooks.after_first_step()
         with jax.set_mesh(self.plan.mesh):
-            self.state, metrics = train_step(self.plan, self.state, batch, *self._scalars())
+            self.state, metrics = train_step(
+                self.plan, self.state, batch, *self._scalars(), self.text_loss
+            )
         self.step_count += 1
         self._steps_taken += 1
         return metrics
@@ -70,7 +68,7 @@ class Trainer:
     def trace(self, batch: dict[str, jax.Array]) -> jax.stages.Traced:
         """The step as a program, to lower or compile without running it."""
         with jax.set_mesh(self.plan.mesh):
-            return train_step.trace(self.plan, self.state, batch, *self._scalars())
+            return train_step.trace(self.plan, self.state, batch, *self._scalars(), self.text_loss)
 
     def predictor(self) -> Predictor:
         """On the current weights, and usable until the next step, which reuses their memory."""

@@ -124,3 +124,9 @@ def test_a_task_is_also_scored_without_the_test_examples_that_are_in_train(tmp_p
     [table] = leak_blocks(Findings(results))
     assert list(map(str, table.rows[0])) == ["t", "50 of 200", "20.0", "100.0", "–"]
     assert "also in train in t (50 of 200)" in " ".join(sentences(results))
+
+
+def test_a_topic_loss_that_an_arm_could_not_have_is_named(run):
+    amend(run.arms[0].pretrained[0], has_topic_loss=True)
+    amend(run.arms[1].pretrained[0], has_topic_loss=False)
+    assert sentences(run)[-1].startswith("pretrain.topic_weight was not used for b:")

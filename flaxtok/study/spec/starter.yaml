@@ -20,7 +20,7 @@ tokenizers:                      # one arm each
   sentencepiece: {algorithm: unigram}
   # bbpe: {algorithm: byte-bpe}
   # prefix-free: {algorithm: wordpiece, prefix: false}
-  # control: {algorithm: wordpiece, pretrain: {steps: 0}}      # a floor: no pretraining
+  # control: {algorithm: wordpiece, pretrain: {steps: 0}, model: {word_vectors: random}}   # a floor
   # mbert: {model: google-bert/bert-base-multilingual-cased}   # a baseline, fine-tuned as it is
 
 # Any key here replaces the base's. The run's own study.yaml lists them all.
