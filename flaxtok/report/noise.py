@@ -41,6 +41,10 @@ def remedy_sentence(findings: Findings) -> str:
     if findings.verdict.scope(pairs[0]) < Scope.RECIPES:
         if all(arm.is_published for arm in findings.contenders):
             return "Only more fine-tuning seeds, tasks or test examples can settle it."
+        if len({cell.pretrain_seed for cell in findings.results.cells}) > 1 and any(
+            cell.status in ("failed", "pending") for cell in findings.results.cells
+        ):
+            return "To settle it, first finish the run: only one of its seeds could be compared."
         return (
             f"To settle it, start with {_FIRST_SEEDS} pretraining seeds: "
             f"{_cost(findings, 1, _FIRST_SEEDS)}. One seed cannot show how many it will take."

@@ -59,6 +59,10 @@ def _advice(findings: Findings, choice: Recommendation) -> str:
     passed = "not found worse"
     if verdict.baseline and verdict.beats(choice.arm, verdict.baseline):
         passed = f"found to outscore the baseline, {named(verdict.baseline)}"
+    if any(not verdict.is_tested(choice.arm, rival) for rival in choice.rivals):
+        means = [verdict.estimates[arm].mean for arm in choice.shortlist]
+        if max(means) - min(means) <= verdict.margin:
+            passed += ", and within the margin of the best of those"
     if any(one.has_diverged and one.name not in choice.shortlist for one in findings.candidates):
         passed = (
             f"that did not diverge and {'was' if len(choice.shortlist) == 1 else 'were'} {passed}"
@@ -94,11 +98,18 @@ def _certainty(findings: Findings, choice: Recommendation) -> str:
         verb = "is better than" if is_fair else "scored clearly higher than"
         sentences.append(f"It {verb} {_others(beaten)}.")
     if level := by_outcome["equivalent"]:
+        subject = "It" if findings.scope == Scope.RECIPES else "Among these trained models, it"
         sentences.append(
-            f"It is equivalent to {_others(level)}: the gap is within the margin of "
+            f"{subject} is equivalent to {_others(level)}: the gap is within the margin of "
             f"{verdict.margin:g} points."
         )
-    if undecided := by_outcome["undecided"]:
+    untested = [other for other in by_outcome["undecided"] if not verdict.is_tested(arm, other)]
+    if untested:
+        sentences.append(
+            f"It was not tested against {_others(untested)}, since only pairs with the baseline "
+            "are. Remove verdict.baseline to test them: nothing is trained again."
+        )
+    if undecided := [other for other in by_outcome["undecided"] if other not in untested]:
         sentences.append(
             f"Against {_others(undecided)} it is undecided: there is no detectable "
             "difference, but one that matters is not ruled out."
@@ -229,7 +240,7 @@ def _why_no_comparison(findings: Findings) -> str:
         return "No verdict yet: only published models have scores to compare."
     if verdict.at_floor:
         return (
-            "No verdict: no task rose clearly above what needs no learning. Train longer, or a "
+            "No verdict: no task rose clearly above what needs no pretraining. Train longer, or a "
             "larger model."
         )
     return "No verdict yet: no arm has a finished fine-tuning."

@@ -171,3 +171,21 @@ def test_a_setting_that_is_worse_across_the_grid_is_a_doubt(tmp_path):
     findings = found(tmp_path, skills, arms, seeds=2)
     assert findings.recommendation.arm.startswith("1000")
     assert "Averaged over the other settings, vocab_size: 2000 is " in opening(findings)
+
+
+def test_a_pair_that_a_baseline_leaves_untested_is_not_called_undetectable(tmp_path):
+    arms, skills = [arm("a", 2), arm("b", 1), arm("c", 1)], {"a": 0.87, "b": 0.72, "c": 0.5}
+    text = opening(found(tmp_path, skills, arms, verdict=VerdictConfig(baseline="c")))
+    assert text.startswith("Use a:") and "It was not tested against b" in text
+    assert "no detectable difference" not in text
+
+
+def test_single_runs_are_equivalent_only_as_trained_models(tmp_path):
+    text = opening(found(tmp_path, {"a": 1, "b": 1}, seeds=1, verdict=VerdictConfig(margin=5)))
+    assert "Among these trained models, it is equivalent" in text
+
+
+def test_seeds_that_failed_are_to_be_finished_and_not_added(tmp_path):
+    results = made_up_run(tmp_path, {"a": 0.8, "b": 0.8}, [made_up_task("t")])
+    results.cells[1:3] = [Cell("a", seed, "t", 0, "failed") for seed in (1, 2)]
+    assert "To settle it, first finish the run" in opening(Findings(results))

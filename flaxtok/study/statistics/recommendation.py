@@ -66,8 +66,15 @@ def _not_worse(verdict: Verdict, arms: list[Candidate]) -> list[Candidate]:
     kept = [one for one in arms if not any(verdict.beats(other.name, one.name) for other in arms)]
     if baseline := verdict.baseline:
         # Only a pair with the baseline is tested, so most arms are "not worse" for want of a test.
-        return [one for one in kept if verdict.beats(one.name, baseline)] or kept
+        kept = [one for one in kept if verdict.beats(one.name, baseline)] or kept
+        best = max((one.name for one in kept), key=lambda arm: verdict.estimates[arm].mean)
+        return [one for one in kept if not _trails_untested(verdict, one.name, best)]
     return kept
+
+
+def _trails_untested(verdict: Verdict, arm: str, best: str) -> bool:
+    behind = verdict.estimates[best].mean - verdict.estimates[arm].mean
+    return behind > verdict.margin and not verdict.is_tested(arm, best)
 
 
 def _expense(cost: ServingCost, has_sizes: bool) -> tuple[float, int]:

@@ -85,6 +85,9 @@ class Verdict:
         scopes = (self.estimates[arm].scope for arm in arms or self.estimates)
         return min(scopes, default=Scope.RECIPES)
 
+    def is_tested(self, first: str, second: str) -> bool:
+        return (first, second) in self.gaps or (second, first) in self.gaps
+
     def gap(self, first: str, second: str) -> Interval:
         """For any two arms. Two that were each compared with the baseline are linked by it."""
         if (first, second) in self.gaps:

@@ -60,3 +60,10 @@ def test_an_arm_that_beats_the_baseline_comes_before_one_that_was_never_tested_a
     verdict = judge([task("t", base=50, good=55, cheap=51)], VerdictConfig(baseline="base"))
     assert not verdict.beats("good", "cheap")
     assert recommend(verdict, costing(base=1.5, good=2, cheap=1)).arm == "good"
+
+
+def test_a_cheap_arm_far_behind_is_not_chosen_for_want_of_a_test():
+    scores = task("t", base=40, good=55, near=54, behind=52)
+    verdict = judge([scores], VerdictConfig(baseline="base"))
+    choice = recommend(verdict, costing(base=1, good=2, near=1.5, behind=1))
+    assert choice.shortlist == ["near", "good"]
