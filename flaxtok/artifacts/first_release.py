@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 
 from flaxtok.artifacts.hashes import hash_file
-from flaxtok.artifacts.layout import METRICS, UNTRAINED
+from flaxtok.artifacts.layout import METRICS, STRETCHES, UNTRAINED
 from flaxtok.artifacts.manifest import Manifest
 
 REPORT_INDEX = "report/.written"
+_OPTIONAL = ("model/", METRICS, "progress.json", STRETCHES, UNTRAINED)
 _CARD_LINE = re.compile(
     r"|---|(library_name|pipeline_tag): \S+|tags:|- (bert|flaxtok)|# BERT encoder|\|.*\|"
     r"|Exported by flaxtok \S+|## (How to load|Model|Tokenizer|Data|Settings|Scores)|Not recorded\."
@@ -27,7 +28,7 @@ def looks_whole(folder: Path, name: str, manifest: Manifest) -> bool:
     path, summary = folder / name, manifest.summary
     if manifest.recipe.kind == "analysis":
         return True  # It had only its summary.
-    if name.startswith(("model/", METRICS, "progress.json", UNTRAINED)) and not path.exists():
+    if name.startswith(_OPTIONAL) and not path.exists():
         return not name.startswith("model/") or not path.parent.exists()
     if not path.is_file():
         return False

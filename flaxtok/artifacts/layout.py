@@ -13,6 +13,7 @@ CARD = "README.md"
 CHECKPOINTS = "checkpoints"
 METRICS = "metrics.jsonl"
 UNTRAINED = "untrained.safetensors"
+STRETCHES = "train.stretches"
 CHECKPOINT_LOCATION = "checkpoint_dir.json"
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
 _MODEL = (*_TOKENIZER, "config.json", "model.safetensors")
@@ -28,7 +29,7 @@ RESULTS: dict[Kind, tuple[str, ...]] = {
 }
 """Written whole, at the end of the work."""
 WORK: dict[Kind, tuple[str, ...]] = {
-    "pack": ("train.rows", "held_out.rows", "progress.json"),
+    "pack": ("train.rows", "held_out.rows", STRETCHES, "progress.json"),
     "pretrain": (METRICS, UNTRAINED, *_TOKENIZER_COPY),
     "finetune": (METRICS,),
 }

@@ -14,12 +14,14 @@ import numpy as np
 
 from flaxtok import artifacts
 from flaxtok.artifacts import Manifest, Recipe
+from flaxtok.artifacts.layout import STRETCHES
 from flaxtok.console import say, warn
 from flaxtok.data.corpus.corpus import Corpus
 from flaxtok.errors import UserError
 from flaxtok.packing.shards import MARKS_PER_PIECE, PackedShard, ShardPacker, into_shards
 from flaxtok.packing.store import (
     PARTS,
+    STRETCH_TYPE,
     TOKENIZER_FOLDER,
     UNIGRAM_FILE,
     MixedCorpus,
@@ -138,14 +140,14 @@ class _Writer:
             rows_file(folder, part).touch()
         self._restore(stored_row)
         for part in PARTS:
-            rows = sum(counts["rows"] for counts in self.counts[part].values())
-            os.truncate(rows_file(folder, part), rows * stored_row.itemsize)
+            os.truncate(rows_file(folder, part), self._rows(part) * stored_row.itemsize)
+        self._stretches = self._resumed_stretches()
 
     def append(self, shard: PackedShard) -> None:
-        with rows_file(self._folder, shard.part).open("ab") as file:
-            file.write(shard.rows)
-            file.flush()
-            os.fsync(file.fileno())
+        _append(rows_file(self._folder, shard.part), shard.rows)
+        if shard.part == "train" and self._stretches:
+            in_corpus_B = (self.shards << 32) + shard.stretches_B
+            _append(self._stretches, in_corpus_B.astype(STRETCH_TYPE).tobytes())
         self.shards += 1
         self.counts[shard.part][str(shard.corpus)].update(shard.counts)
         self._checksums[shard.part] = zlib.crc32(shard.rows, self._checksums[shard.part])
@@ -154,6 +156,19 @@ class _Writer:
         noted: dict[str, object] = {"shards": self.shards, "checksums": self._checksums}
         noted |= {part: self.counts[part] for part in PARTS}
         artifacts.write_json(self._folder / _PROGRESS_FILE, noted)
+
+    def _rows(self, part: Part) -> int:
+        return sum(counts["rows"] for counts in self.counts[part].values())
+
+    def _resumed_stretches(self) -> Path | None:
+        """None where the finished shards have none, as in a pack that format 1 began."""
+        path, size = self._folder / STRETCHES, self._rows("train") * STRETCH_TYPE.itemsize
+        path.touch()
+        if path.stat().st_size < size:
+            path.unlink()
+            return None
+        os.truncate(path, size)
+        return path
 
     def _restore(self, stored_row: np.dtype) -> None:
         """Resume from the progress file, unless the row files are not what it records."""
@@ -175,6 +190,13 @@ class _Writer:
         for part in PARTS:
             for corpus, counts in noted[part].items():
                 self.counts[part][corpus].update(counts)
+
+
+def _append(path: Path, content: bytes) -> None:
+    with path.open("ab") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _checksum(path: Path, size: int) -> int | None:

@@ -20,6 +20,7 @@ SHARD_CHARACTERS = 2_000_000
 # A line costs memory however short it is, so it counts for this many characters more.
 _LINE_CHARACTERS = 16
 MARKS_PER_PIECE = 2
+_STRETCH_CHARACTERS = 1024
 
 
 @dataclasses.dataclass
@@ -40,6 +41,8 @@ class PackedShard:
     corpus: int
     rows: bytes
     counts: dict[str, int]
+    stretches_B: np.ndarray
+    """For each row, the character of the shard at which its longest piece's stretch starts."""
 
 
 def into_shards(passages: Iterable["Passage"], by_corpus: bool) -> Iterator[Shard]:
@@ -97,7 +100,10 @@ class ShardPacker:
             "rows": len(rows),
         }
         counted = {name: int(count) for name, count in counts.items()}
-        return PackedShard(shard.part, shard.corpus, rows.tobytes(), counted)
+        longest_B = np.fromiter((row[0] for row in layout), np.int64, len(layout))
+        middles_B = (piece_starts + piece_lengths // 2)[longest_B]
+        stretches_B = _stretches(middles_B, lengths, characters)
+        return PackedShard(shard.part, shard.corpus, rows.tobytes(), counted, stretches_B)
 
     def _rows(
         self,
@@ -132,6 +138,17 @@ class ShardPacker:
         rows["ids"] = flat_ids.reshape(-1, width)
         rows["word_starts"] = np.packbits(flat_starts.reshape(-1, width), axis=1)
         return rows
+
+
+def _stretches(tokens_B: np.ndarray, lengths_N: np.ndarray, characters_N: np.ndarray) -> np.ndarray:
+    """The first character of the stretch that holds each token, in lines laid end to end.
+
+    A stretch is a line, or a fixed number of a long line's characters, whatever the tokenizer.
+    A token's place in its line is estimated from the share of the line's tokens before it.
+    """
+    line_B = np.searchsorted(np.cumsum(lengths_N), tokens_B, side="right")
+    offset_B = (tokens_B - _starts(lengths_N)[line_B]) * characters_N[line_B] // lengths_N[line_B]
+    return _starts(characters_N)[line_B] + offset_B - offset_B % _STRETCH_CHARACTERS
 
 
 def _starts(lengths_N: np.ndarray) -> np.ndarray:

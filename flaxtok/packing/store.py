@@ -9,6 +9,7 @@ from typing import Literal, NotRequired, TypedDict, cast
 import numpy as np
 
 from flaxtok import artifacts
+from flaxtok.artifacts.layout import STRETCHES
 from flaxtok.console import warn
 from flaxtok.errors import UserError
 from flaxtok.tokenizer.tokenizer import Tokenizer
@@ -17,6 +18,7 @@ Part = Literal["train", "held_out"]
 PARTS: tuple[Part, ...] = ("train", "held_out")
 TOKENIZER_FOLDER = "tokenizer"
 UNIGRAM_FILE = "unigram_counts.npy"
+STRETCH_TYPE = np.dtype("<u8")
 
 
 class PackCounts(TypedDict):
@@ -110,6 +112,18 @@ class TokenStore:
             return np.load(self.folder / UNIGRAM_FILE)
         except (OSError, ValueError, EOFError):
             raise self._damaged(f"{UNIGRAM_FILE} is missing or cut off") from None
+
+    def stretches_N(self) -> np.ndarray:
+        """For each training row, an id of its text that is the same for any tokenizer."""
+        path = self.folder / STRETCHES
+        if not path.is_file():
+            raise UserError(
+                f"{self.folder} was packed before flaxtok recorded where each row's text is from, "
+                "which `pretrain.order: text` needs. Remove that folder, and pack or run again."
+            )
+        if path.stat().st_size != self.rows("train") * STRETCH_TYPE.itemsize:
+            raise self._damaged(f"{path.name} has the wrong size")
+        return np.fromfile(path, STRETCH_TYPE)
 
     def read(self, part: Part, indices_B: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These rows' ids_BT and word_starts_BT."""

@@ -1,14 +1,16 @@
 """Pretraining batches: a pure function of the seed and the step."""
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from flaxtok.model.batch import Batch
 from flaxtok.packing.store import Part, TokenStore
-from flaxtok.pretraining.config import MaskingConfig
+from flaxtok.pretraining.config import MaskingConfig, RowOrder
 from flaxtok.pretraining.masking import Masker
-from flaxtok.pretraining.order import rows_at
+from flaxtok.pretraining.order import TextOrder, rows_at
 
 _ALL_ROWS = slice(None)
 
@@ -17,11 +19,22 @@ class MaskedBatches:
     """Training batches go on for ever. Held-out rows come once, and empty rows follow them."""
 
     def __init__(
-        self, store: TokenStore, part: Part, masking: MaskingConfig, batch_size: int, seed: int
+        self,
+        store: TokenStore,
+        part: Part,
+        masking: MaskingConfig,
+        batch_size: int,
+        seed: int,
+        order: RowOrder = "rows",
     ):
         self._store, self._part, self._batch_size = store, part, batch_size
-        self._corpora = store.corpora(part)
-        self._order_seed, self._masking_seed = 2 * seed, 2 * seed + 1
+        corpora = store.corpora(part)
+        order_seed, self._masking_seed = 2 * seed, 2 * seed + 1
+        self._rows_at: Callable[[np.ndarray], np.ndarray] = (
+            TextOrder(store.stretches_N(), corpora, order_seed)
+            if part == "train" and order == "text"
+            else functools.partial(rows_at, corpora=corpora, seed=order_seed)
+        )
         tokenizer = store.tokenizer
         self._pad_id, self._cls_id = tokenizer.pad_id, tokenizer.cls_id
         self._masker = Masker(
@@ -55,7 +68,7 @@ class MaskedBatches:
             stop = min(stop, self._store.rows("held_out"))
         indices_B = np.arange(first, stop)
         if len(indices_B):
-            indices_B = rows_at(indices_B, self._corpora, self._order_seed)
+            indices_B = self._rows_at(indices_B)
         ids_BT, word_starts_BT = self._store.read(self._part, indices_B)
         if len(ids_BT) == count:
             return ids_BT, word_starts_BT

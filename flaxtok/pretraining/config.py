@@ -12,6 +12,7 @@ from flaxtok.train.config import CheckpointConfig, TrainConfig
 BUDGETS = ("steps", "epochs", "flops")
 PLATEAU_SHARE = 0.8
 """A model that ignores word order stays above this share of the unigram entropy."""
+RowOrder = Literal["rows", "text"]
 _ALGORITHM_VERSION = 1
 _DEFAULT_STEPS = 10_000
 
@@ -41,6 +42,8 @@ class PretrainConfig(TrainConfig, CheckpointConfig):
     flops: pydantic.PositiveFloat | None = None
     """A budget of equal work."""
     masking: MaskingConfig = MaskingConfig()
+    order: RowOrder = "rows"
+    """With `text`, arms with one seed go through the corpus's text in one order."""
     topic_weight: float = pydantic.Field(0, ge=0)
     """Of the topic loss, beside the masked LM's 1. Only a new model with mean pooling has one."""
     seeds: Seeds = (0,)

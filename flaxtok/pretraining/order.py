@@ -1,5 +1,6 @@
-"""Which stored row comes at each position of a run: computed from the seed, with no table."""
+"""Which stored row comes at each position of a run: a function of the seed."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -22,6 +23,36 @@ def rows_at(positions_B: np.ndarray, corpora: Sequence[tuple[int, float]], seed:
     key_B = _scramble(keys[corpus_B] + epoch_B)
     shuffled_B = _permute(index_B, sizes[corpus_B], sides[corpus_B], key_B)
     return (shuffled_B + (np.cumsum(sizes) - sizes)[corpus_B]).astype(np.int64)
+
+
+class TextOrder:
+    """As `rows_at`, but an epoch is sorted by a hash of the stretch of text that each row is from.
+
+    So packs of one corpus go through its text in one order, whatever their tokenizers.
+    """
+
+    def __init__(self, stretches_N: np.ndarray, corpora: Sequence[tuple[int, float]], seed: int):
+        self._stretches_N = stretches_N
+        self._shares = [share for _, share in corpora]
+        self._sizes = np.array([size for size, _ in corpora])
+        self._keys = np.random.SeedSequence(seed).generate_state(len(corpora), np.uint64)
+        # A batch can straddle two epochs of each corpus.
+        self._epoch = functools.lru_cache(2 * len(corpora))(self._sorted_rows)
+
+    def __call__(self, positions_B: np.ndarray) -> np.ndarray:
+        corpus_B, turn_B = _interleave(positions_B, self._shares)
+        epoch_B, index_B = np.divmod(turn_B, self._sizes[corpus_B])
+        rows_B = np.empty(len(positions_B), np.int64)
+        for corpus, epoch in sorted(set(zip(corpus_B.tolist(), epoch_B.tolist(), strict=True))):
+            is_in_B = (corpus_B == corpus) & (epoch_B == epoch)
+            rows_B[is_in_B] = self._epoch(corpus, epoch)[index_B[is_in_B]]
+        return rows_B
+
+    def _sorted_rows(self, corpus: int, epoch: int) -> np.ndarray:
+        first = self._sizes[:corpus].sum()
+        stretches_N = self._stretches_N[first : first + self._sizes[corpus]]
+        key = _scramble(self._keys[corpus : corpus + 1] + epoch)
+        return first + np.argsort(_scramble(key + stretches_N), kind="stable")
 
 
 def _interleave(positions_B: np.ndarray, shares: list[float]) -> tuple[np.ndarray, np.ndarray]:

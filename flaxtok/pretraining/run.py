@@ -72,6 +72,9 @@ def pretrain(
 
     def make() -> PretrainSummary:
         with hosts.failing_together():
+            batches = MaskedBatches(
+                store, "train", config.masking, config.batch_size, seed, config.order
+            )
             model = starting_model(store, start, config, seed)
             if not isinstance(start, ModelConfig):
                 artifacts.require_same_input(start, origin, model_fingerprint(start))
@@ -84,7 +87,6 @@ def pretrain(
         usual_interval = min(
             math.ceil(trainer.steps / _EVALUATIONS), _MOST_STEPS_BETWEEN_EVALUATIONS
         )
-        batches = MaskedBatches(store, "train", config.masking, config.batch_size, seed)
         rows = host_rows(config.batch_size)
         with open_checkpoints(out, config, recipe) as checkpoints:
             result = train(

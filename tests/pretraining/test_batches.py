@@ -1,9 +1,18 @@
+import itertools
+import random
+import tarfile
+
 import numpy as np
 import pytest
 
+from flaxtok.errors import UserError
+from flaxtok.packing import shards
+from flaxtok.packing.store import TokenStore
 from flaxtok.pretraining.batches import MaskedBatches
 from flaxtok.pretraining.config import MaskingConfig
+from flaxtok.tokenizer.tokenizer import Tokenizer
 from tests.pretraining.masked import chosen_BT, original_BT
+from tests.release.store_example import STORED
 
 
 def stored(store, part):
@@ -85,3 +94,33 @@ def test_training_rows_follow_the_mix(packed, corpus_of, text_file, tokenizer, t
     assert store.mean_per_row("tokens") == pytest.approx(is_text.sum() / 4000, rel=0.005)
     counts = store.unigram_counts_V()
     assert counts[letter] / counts.sum() == pytest.approx((ids[is_text] == letter).mean(), rel=0.01)
+
+
+@pytest.mark.parametrize(("order", "least", "most"), [("rows", 0.1, 0.4), ("text", 0.7, 1)])
+def test_text_order_gives_two_tokenizers_the_same_text_first(
+    packed, corpus_of, trained, text_file, tmp_path, monkeypatch, order, least, most
+):
+    monkeypatch.setattr(shards, "SHARD_CHARACTERS", 20_000)
+    draw, words = random.Random(0), text_file.read_text("utf-8").split()
+    lines = (" ".join(draw.choices(words, k=draw.choice([20, 30, 600]))) for _ in range(150))
+    (path := tmp_path / "long.txt").write_text("\n".join(lines), "utf-8")
+
+    def first_quarter(family):
+        tokenizer = Tokenizer.load(trained(family, text_file))
+        store = packed(corpus_of(path), tokenizer, max_length=128, workers=1)
+        batch = MaskedBatches(store, "train", MaskingConfig(), store.rows_per_epoch // 4, 0, order)
+        rows = original_BT(batch.batch(0)).tolist()
+        texts = [tokenizer.backend.decode(row).split() for row in rows]
+        return {pair for text in texts for pair in itertools.pairwise(text)}
+
+    first, second = first_quarter("wordpiece"), first_quarter("unigram")
+    assert least < len(first & second) / len(first) < most
+
+
+def test_text_order_refuses_a_pack_of_the_first_release(tmp_path):
+    with tarfile.open(STORED / "version-1.tar.xz") as tar:
+        tar.extractall(tmp_path, filter="data")
+    store = TokenStore(next(tmp_path.rglob("train.rows")).parent)
+    assert MaskedBatches(store, "train", MaskingConfig(), 2, 0).batch(0)["ids_BT"].any()
+    with pytest.raises(UserError, match="Remove that folder, and pack or run again"):
+        MaskedBatches(store, "train", MaskingConfig(), 2, 0, "text")

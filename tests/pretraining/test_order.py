@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flaxtok.pretraining.order import rows_at
+from flaxtok.pretraining.order import TextOrder, rows_at
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 16, 17, 1000, 4097])
@@ -38,3 +38,26 @@ def test_each_corpus_gets_its_share_of_every_stretch_and_is_gone_through_evenly(
         assert np.abs((corpora.reshape(-1, 40) == corpus).sum(axis=1) - 40 * share).max() <= 2
     for visits in np.split(np.bincount(rows), np.cumsum(sizes)[:-1]):
         assert np.ptp(visits) <= 1
+
+
+@pytest.mark.parametrize("corpora", [[(1, 1.0)], [(500, 1.0)], [(300, 0.25), (100, 0.75)]])
+def test_text_order_keeps_the_shares_and_repeats_no_row_within_an_epoch(corpora):
+    total = sum(size for size, _ in corpora)
+    order, positions = TextOrder(np.arange(total, dtype="u8") // 3, corpora, 0), np.arange(2400)
+    rows, first = order(positions), 0
+    for size, share in corpora:
+        own = rows[(first <= rows) & (rows < first + size)]
+        assert len(own) == 2400 * share
+        epochs = own[: len(own) // size * size].reshape(-1, size)
+        assert (np.sort(epochs) == first + np.arange(size)).all()
+        first += size
+    assert order(positions[::-7]).tolist() == rows[::-7].tolist()
+
+
+def test_text_order_is_new_for_each_epoch_and_seed():
+    size = 20_000
+    stretches, corpora = np.arange(size, dtype="u8") * 1024, [(size, 1.0)]
+    first, second = TextOrder(stretches, corpora, 0)(np.arange(2 * size)).reshape(2, size)
+    other_seed = TextOrder(stretches, corpora, 1)(np.arange(size))
+    others = [np.arange(size), second, np.roll(first, 1), other_seed]
+    assert np.abs(np.corrcoef([first, *others])[0, 1:]).max() < 0.03
