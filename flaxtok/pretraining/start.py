@@ -1,6 +1,11 @@
 """What a pretraining starts from: a new model, or one that is continued."""
 
-from typing import NamedTuple
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from flaxtok.console import progress_bar, say, warn
 from flaxtok.errors import UserError
@@ -15,6 +20,9 @@ from flaxtok.model.weights import WORD_TABLE, Weights
 from flaxtok.packing.store import TokenStore
 from flaxtok.pretraining.config import PretrainConfig
 from flaxtok.train.step import TextLoss
+
+if TYPE_CHECKING:
+    from flaxtok.pretraining.topics import Topics
 
 
 class StartingModel(NamedTuple):
@@ -65,15 +73,32 @@ def _new_model(
     if not (learns_topics or has_vectors):
         return StartingModel(*starting_weights(config, vocab_size, counts_V, seed), {})
 
-    from flaxtok.pretraining import cooccurrence, topics  # scikit-learn is slow to import.
+    from flaxtok.pretraining import topics  # scikit-learn is slow to import.
 
-    with progress_bar("Counting co-occurrences"):
-        vectors_VK = cooccurrence.word_vectors(store, shape.width) if has_vectors else None
-        counted = topics.count_topics(store, shape.width) if learns_topics else None
-        if counted and vectors_VK is not None:
-            vectors_VK = topics.with_topics(vectors_VK, counted, shape.width)
+    vectors_VK, counted = _from_counts(
+        store.folder.resolve(), store.manifest.recipe.key, shape.width, has_vectors, learns_topics
+    )
     _, weights = starting_weights(config, vocab_size, counts_V, seed, vectors_VK)
     if not counted:
         return StartingModel(shape, weights, {})
     targets_VD = topics.topic_targets(counted, weights[WORD_TABLE])
     return StartingModel(shape, weights, {}, topics.TopicLoss(targets_VD, topic_weight))
+
+
+@functools.lru_cache(maxsize=1)
+def _from_counts(
+    packed: Path, packed_key: str, width: int, has_vectors: bool, learns_topics: bool
+) -> tuple[NDArray[np.float32] | None, "Topics | None"]:
+    """The word vectors and the topics. They depend on no seed, so an arm's seeds share them.
+
+    `packed_key` is only the cache's key, in case the folder was packed anew.
+    """
+    from flaxtok.pretraining import cooccurrence, topics
+
+    store = TokenStore(packed)
+    with progress_bar("Counting co-occurrences"):
+        vectors_VK = cooccurrence.word_vectors(store, width) if has_vectors else None
+        counted = topics.count_topics(store, width) if learns_topics else None
+        if counted and vectors_VK is not None:
+            vectors_VK = topics.with_topics(vectors_VK, counted, width)
+    return vectors_VK, counted
