@@ -41,6 +41,13 @@ def train(
     no_prefix: Annotated[
         bool, typer.Option("--no-prefix", help="WordPiece without ## entries.")
     ] = False,
+    segmenter: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Learn cuts at morphemes from arabic, morfessor, or a file of segmented words.",
+        ),
+    ] = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
     as_json: Json = False,
@@ -54,6 +61,7 @@ def train(
         "corpus.files": files,
         "tokenizer.algorithm": algorithm,
         "tokenizer.vocab_size": vocab_size,
+        "tokenizer.segmenter": segmenter,
         "tokenizer.prefix": False if no_prefix else None,
     }
     chosen = settings(overrides, config, flags)

@@ -5,6 +5,7 @@ from pathlib import Path
 from flaxtok.artifacts import layout
 from flaxtok.console import say
 from flaxtok.data.labelled.segmentations import read_segmentations
+from flaxtok.data.labelled.segmented_words import read_segmented_words
 from flaxtok.errors import UserError
 from flaxtok.finetuning.config import FinetuneConfig
 from flaxtok.finetuning.kinds import KINDS
@@ -29,6 +30,9 @@ def check_study(plan: Plan, arms: list[Arm], until: Stage) -> None:
             check_windows(plan, arm, positions(arm))
             if arm.existing_model or arm.settings.tokenizer.source:
                 plan.find_inputs(arm)
+            if segments_file := arm.settings.tokenizer.segments_file:
+                plan.find_inputs(arm)
+                read_segmented_words(segments_file, str)
             if trains:
                 _check_attention(plan, arm)
                 _check_checkpoint_path(plan, arm)

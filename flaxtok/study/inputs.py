@@ -10,9 +10,9 @@ _MODEL_SUFFIXES = (".json", ".txt", ".model", ".safetensors", ".bin")
 
 
 def starting_points(arm: Arm) -> list[Path]:
-    """The files and folders that hold the arm's existing model and tokenizer."""
+    """The files and folders that hold the arm's existing model, tokenizer and segments."""
     tokenizer = arm.settings.tokenizer
-    sources = (arm.existing_model, tokenizer.source, tokenizer.retrain)
+    sources = (arm.existing_model, tokenizer.source, tokenizer.retrain, tokenizer.segments_file)
     return [Path(source).resolve() for source in sources if source]
 
 

@@ -27,7 +27,9 @@ PreTokenizer = Literal["punctuation", "whitespace", "gpt2", "cjk", "none"]
 
 WORDPIECES = ("wordpiece", "wordpiece-likelihood")
 SENTENCEPIECES = ("unigram", "sentencepiece-bpe")
+SEGMENTERS = ("arabic", "morfessor")
 ALGORITHMS_BY_OWN_KEY = {
+    "segmenter": ("wordpiece", *SENTENCEPIECES, "byte-bpe", "bpe"),
     "prefix": WORDPIECES,
     "byte_fallback": SENTENCEPIECES,
     "min_gain": ("wordpiece-likelihood",),
@@ -54,8 +56,16 @@ class TokenizerConfig(Config):
     character_coverage: float = pydantic.Field(0.9999, gt=0, le=1)
     byte_fallback: bool = False
     min_gain: pydantic.NonNegativeFloat = 0.0
+    segmenter: str | None = pydantic.Field(None, min_length=1)
+    """One of `SEGMENTERS`, or a file of segmented words. It guides training only."""
+    fidelity: float = pydantic.Field(1.0, ge=0, le=1)
+    """The share of running words that are trained on as segments. The commonest stay whole."""
     source: str | None = pydantic.Field(None, min_length=1)
     retrain: str | None = pydantic.Field(None, min_length=1)
+
+    @property
+    def segments_file(self) -> str | None:
+        return None if self.segmenter in SEGMENTERS else self.segmenter
 
     @pydantic.model_validator(mode="after")
     def _every_key_has_an_effect(self) -> Self:
@@ -71,9 +81,12 @@ class TokenizerConfig(Config):
             return self
         for key, algorithms in ALGORITHMS_BY_OWN_KEY.items():
             if key in changed and self.algorithm not in algorithms:
-                raise ValueError(
-                    f"`{key}` applies to {' and '.join(algorithms)}, not to {self.algorithm}."
-                )
+                named = " and ".join(filter(None, [", ".join(algorithms[:-1]), algorithms[-1]]))
+                raise ValueError(f"`{key}` applies to {named}, not to {self.algorithm}.")
+        if "fidelity" in changed and not self.segmenter:
+            raise ValueError("`fidelity` has no effect without a `segmenter`.")
+        if self.segmenter and self.pre_tokenizer == "none":
+            raise ValueError("a `segmenter` cuts words. Choose another `pre_tokenizer`.")
         if self.algorithm == "word" and self.pre_tokenizer == "none":
             raise ValueError("the `word` algorithm needs words. Choose another `pre_tokenizer`.")
         return self

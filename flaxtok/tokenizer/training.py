@@ -11,7 +11,7 @@ from flaxtok.artifacts import Manifest, Recipe
 from flaxtok.console import warn
 from flaxtok.data.corpus.corpus import Corpus
 from flaxtok.errors import UserError
-from flaxtok.tokenizer.config import Step, TokenizerConfig
+from flaxtok.tokenizer.config import SEGMENTERS, Step, TokenizerConfig
 from flaxtok.tokenizer.entries import alphabet_of, entries, unknown_causes
 from flaxtok.tokenizer.hub_name import hub_commits
 from flaxtok.tokenizer.normalization import in_order
@@ -58,6 +58,14 @@ def tokenizer_recipe(
     """An existing tokenizer enters by its content, never by its name or path."""
     inputs = {"corpus": corpus.fingerprint} if corpus else {}
     settings = config.keyed_settings() | {"normalize": list(in_order(normalize))}
+    if config.segments_file:
+        if not Path(config.segments_file).is_file():
+            raise UserError(
+                f"The segmenter '{config.segments_file}' is no file, and neither of "
+                f"{' and '.join(SEGMENTERS)}."
+            )
+        settings["segmenter"] = "file"
+        inputs["segmentations"] = artifacts.hash_file(Path(config.segments_file)).sha256
     if config.source:
         settings = {"prefix": config.prefix}
         inputs["source tokenizer"] = Tokenizer.load(config.source).fingerprint
@@ -84,7 +92,7 @@ def train_tokenizer(
         check = _checked_on(corpus, tokenizer) if corpus else TextCheck()
         if corpus:
             corpus.require_unchanged()
-        if existing := config.source or config.retrain:
+        if existing := config.source or config.retrain or config.segments_file:
             now = tokenizer_recipe(corpus, config, normalize)
             artifacts.require_same_input(existing, recipe.key, now.key)
         messages = _warnings(config, tokenizer, check)

@@ -18,13 +18,21 @@ ALGORITHMS = {name: {"algorithm": name} for name in typing.get_args(Algorithm)} 
     "unigram-bytes": {"algorithm": "unigram", "byte_fallback": True},
     "sentencepiece-bpe-bytes": {"algorithm": "sentencepiece-bpe", "byte_fallback": True},
 }
+SEGMENTED = {
+    f"{name}-{segmenter}": ALGORITHMS[name] | {"segmenter": segmenter}
+    for name, segmenter in [
+        *((name, "arabic") for name in ("wordpiece", "unigram", "byte-bpe", "bpe")),
+        ("sentencepiece-bpe", "morfessor"),
+    ]
+}
 MAIN = ("wordpiece", "unigram", "byte-bpe", "prefix-free")
 KINDS = [
     (name, splitter)
     for name in ALGORITHMS
     for splitter in typing.get_args(PreTokenizer)
     if (name, splitter) != ("word", "none")
-]
+] + [(name, "punctuation") for name in SEGMENTED]
+ALGORITHMS |= SEGMENTED
 
 # Often enough that every trainer is tempted to make entries of them.
 LITERALS = "[MASK] [SEP] [CLS] [PAD] [UNK] a[MASK]a <0x41> ## ##ات #في </w> في</w>"

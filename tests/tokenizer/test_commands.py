@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from flaxtok.tokenizer.tokenizer import Tokenizer
-from tests.tokenizer.kinds import ALGORITHMS, MAIN
+from tests.tokenizer.kinds import ALGORITHMS, MAIN, SEGMENTED
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_training_reports_and_a_second_call_redoes_nothing(cli, sample, tmp_path
     assert (tmp_path / "tokenizer.json").stat().st_mtime_ns == written
 
 
-@pytest.mark.parametrize("name", sorted(ALGORITHMS.keys() - {"char"}))
+@pytest.mark.parametrize("name", sorted(ALGORITHMS.keys() - {"char", *SEGMENTED}))
 def test_a_size_that_the_text_cannot_fill_is_reported(train, cases, name):
     finished = train([cases / "corpus_plain.txt"], "--json", name=name, vocab_size=5000)
     assert finished.json["vocab_size"] < finished.json["requested_size"] == 5000

@@ -10,10 +10,11 @@ from flaxtok.data.labelled.config import TaskConfig, task_config
 from flaxtok.errors import UserError, missing_file, unknown_name
 from flaxtok.study.spec.grid import axes
 from flaxtok.study.spec.settings import layered
+from flaxtok.tokenizer.config import SEGMENTERS
 
 _PACKAGE = Path(__file__).parents[2]
 SAMPLE = _PACKAGE / "sample"
-_PATH_KEYS = ("source", "retrain", "from", "model")
+_PATH_KEYS = ("source", "retrain", "from", "model", "segmenter")
 _REPLACED_WHOLE = ("tokenizers", "grid")
 
 
@@ -118,7 +119,7 @@ def _anchored_arm(arm: Any, base: Path) -> Any:
     paths = {
         key: base / Path(arm[key]).expanduser()
         for key in _PATH_KEYS
-        if isinstance(arm.get(key), str)
+        if isinstance(arm.get(key), str) and not (key == "segmenter" and arm[key] in SEGMENTERS)
     }
     found = {key: os.path.normpath(path) for key, path in paths.items() if path.exists()}
     sections = {key: arm[key] for key in ("corpus", "pretrain") if key in arm}

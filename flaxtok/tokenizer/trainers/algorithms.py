@@ -18,9 +18,14 @@ from flaxtok.tokenizer.boundaries import (
 from flaxtok.tokenizer.config import SENTENCEPIECES, WORDPIECES, Step, TokenizerConfig
 from flaxtok.tokenizer.normalization import build_normalizer
 from flaxtok.tokenizer.pipeline import as_pipeline
+from flaxtok.tokenizer.segmenters.segment_counts import Segmentations, cut_words, segment_counts
 from flaxtok.tokenizer.sentencepiece_model import space_mark_decoder
 from flaxtok.tokenizer.tokenizer import Tokenizer
-from flaxtok.tokenizer.trainers.frequency_merges import continuing_characters, merge_by_frequency
+from flaxtok.tokenizer.trainers.frequency_merges import (
+    GAP,
+    continuing_characters,
+    merge_by_frequency,
+)
 from flaxtok.tokenizer.trainers.likelihood_merges import merge_by_likelihood
 from flaxtok.tokenizer.trainers.sentencepiece_training import train_sentencepiece
 from flaxtok.tokenizer.trainers.word_counts import (
@@ -49,8 +54,11 @@ def train_on_lines(
     counts = count_words(lines, backend)
     if not counts:
         raise NoTextError
+    cuts: Segmentations = {}
+    if config.segmenter:
+        cuts = cut_words(counts, config, _spaces(config), backend.normalizer)
     with progress_bar(f"Training {config.algorithm}"):
-        backend.model = _model(counts, config, backend)
+        backend.model = _model(counts, cuts, config, backend)
     backend.decoder = _decoder(config)
     return Tokenizer(as_pipeline(backend), SPECIAL_TOKENS)
 
@@ -82,7 +90,7 @@ def _untrained_backend(config: TokenizerConfig, normalize: Iterable[Step]) -> to
 
 
 def _model(
-    counts: WordCounts, config: TokenizerConfig, backend: tokenizers.Tokenizer
+    counts: WordCounts, cuts: Segmentations, config: TokenizerConfig, backend: tokenizers.Tokenizer
 ) -> models.Model:
     algorithm, size = config.algorithm, config.vocab_size
     if algorithm == "word":
@@ -91,7 +99,7 @@ def _model(
     if algorithm == "byte-bpe":
         first = [*_SPECIALS, *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())]
         require_room(size, len(first))
-        merged = merge_by_frequency(counts, first, size)
+        merged = merge_by_frequency(segment_counts(counts, cuts), first, size)
         return models.BPE(merged.vocabulary, merged.merges)
 
     mark = SPACE_MARK if _spaces(config) == "marked" else ""
@@ -104,6 +112,7 @@ def _model(
     if algorithm == "bpe":
         first += [character + _SUFFIX for character in alphabet]
     require_room(size, len(first) + _BYTES * config.byte_fallback, ", or lower character_coverage")
+    counts = segment_counts(counts, cuts, GAP if prefix else "", GAP if algorithm == "bpe" else "")
 
     if algorithm in SENTENCEPIECES:
         return train_sentencepiece(counts, config)

@@ -12,6 +12,9 @@ from flaxtok.tokenizer.trainers.word_counts import WordCounts
 
 _WORDS_PER_TEXT = 1000
 _SEPARATOR = "\n"
+GAP = "\t"
+"""Stands for the rest of a word. The trainer skips it, as it does any character that has no entry,
+but gives the character beside it the form that it has inside a word."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,12 +29,13 @@ def merge_by_frequency(
     """Join the commonest pair until there are `size` entries.
 
     `first_entries` must hold every character in each form that it takes in `counts`. Ties go by
-    id, and the library would number any that it had to add itself in a random order.
+    id, so the library must add none itself: it would number them in a random order.
     """
     affixes: dict[str, Any] = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=size,
         special_tokens=list(first_entries),
+        limit_alphabet=0,
         show_progress=False,
         **{name: affix for name, affix in affixes.items() if affix},
     )

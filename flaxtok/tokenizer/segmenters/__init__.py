@@ -1,0 +1,1 @@
+"""Segmenters, whose cuts at morphemes guide a tokenizer's training."""
