@@ -1,12 +1,12 @@
 # What each part of fast-cpu's fine-tuning is worth: every arm leaves one out. Read the dev rows of
-# results.csv. Each task has one learning rate, which halves the cost.
+# results.csv.
 #
 #   flaxtok run benchmarks/recipe.yaml
 
-extends: fast-cpu
+extends: arabic-fast-seeds
 
-corpus: {files: [wikipedia-ar], max_characters: 50_000_000}
-tokenizer: {algorithm: wordpiece, vocab_size: 8192}
+tokenizer: {algorithm: wordpiece}
+pretrain: {seeds: [0]}
 tokenizers:
   whole: {}
   no-hinge: {finetune: {loss: cross_entropy}}
@@ -17,7 +17,4 @@ tokenizers:
   no-epsilon: {finetune: {adam_epsilon: 1e-8}}
   no-topics: {pretrain: {topic_weight: 0}}
 
-tasks:
-  - {name: astd, max_train: 4000, finetune: {learning_rate: 5e-4}}
-  - {name: asnd, max_train: 4000, finetune: {learning_rate: 5e-4}}
-  - {name: anercorp, finetune: {learning_rate: 2e-3}}
+tasks: [astd, asnd, {name: anercorp, finetune: {learning_rate: 2e-3}}]
