@@ -8,6 +8,7 @@ import typer
 
 from flaxtok import __version__
 from flaxtok.cli import data, pack
+from flaxtok.cli.adapt import adapt
 from flaxtok.cli.analyze import app as analyze
 from flaxtok.cli.bench import bench
 from flaxtok.cli.doctor import doctor
@@ -53,8 +54,8 @@ def _is_not_about_a_full_disk(record: logging.LogRecord) -> bool:
 
 
 for command in (
-    run, screen, init, pack.pack, pretrain, finetune, evaluate, predict, fill, export, bench,
-    doctor,
+    run, screen, init, pack.pack, pretrain, adapt, finetune, evaluate, predict, fill, export,
+    bench, doctor,
 ):  # fmt: skip
     app.command()(command)
 app.add_typer(tokenizer, name="tokenizer")

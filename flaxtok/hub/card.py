@@ -1,6 +1,5 @@
 """The model card: what the model is, how it was made, how it scored and how to load it."""
 
-import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,33 +9,24 @@ import yaml
 
 from flaxtok import __version__, artifacts
 from flaxtok.artifacts import layout
-from flaxtok.config import flattened, merged, parse_yaml
-from flaxtok.console import quiet_libraries
+from flaxtok.config import flattened, merged
 from flaxtok.data.catalog import catalog
-from flaxtok.errors import UserError
 from flaxtok.hub.architectures import HUB_ARCHITECTURES
 from flaxtok.hub.heads import auto_class, hub_head
+from flaxtok.hub.source import Metadata, published_metadata
 from flaxtok.hub.tagger_recipe import tagger_usage
+from flaxtok.model.lineage import SourceFacts
 from flaxtok.model.model import Model
 from flaxtok.model.shape import DEFAULT_ARCHITECTURE
 
 CARD = layout.CARD
 NAME_PLACEHOLDER = "path/to/this/model"
 _SECTIONS = ("Model", "Tokenizer", "Data", "Settings", "Scores")
-_FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---", re.DOTALL)
 # Markdown's punctuation, and any underscore that does not stand between two letters or digits.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#@:]|(?<![^\W_])_|_(?![^\W_])")
 
 Section = dict[str, Any]
 """The rows of one table of the card: a name and its value, or a nested section."""
-
-
-class Metadata(TypedDict, total=False):
-    """What the hub reads from the top of a card. A key that is not known is left out."""
-
-    language: list[str]
-    license: str
-    base_model: str
 
 
 class CardFacts(TypedDict):
@@ -58,6 +48,7 @@ def card_facts(
     origin: artifacts.Manifest | None,
     step: int | None,
     change_name: str,
+    adapted_from: SourceFacts | None = None,
 ) -> CardFacts:
     """The facts name no local path, since cards get published."""
     shape, head = model.shape, model.head
@@ -92,10 +83,30 @@ def card_facts(
     if head and head.kind == "tag":
         facts["usage"] = tagger_usage(model)
     if origin is None:
-        facts["metadata"] = _published_metadata(str(source))
+        facts["metadata"] = published_metadata(str(source))
     elif origin.recipe.kind == "export":
         facts["metadata"] = origin.summary["card"].get("metadata", {})
+    elif "source" in origin.summary:
+        sections["Source"] = _source_section(origin.summary["source"])
+        if base_model := origin.summary["source"]["base_model"]:
+            facts["metadata"] = {"base_model": base_model}
+    if adapted_from:
+        sections["Source"] = _source_section(adapted_from)
+        # The new vocabulary need not cover the source's languages.
+        facts["metadata"] = facts.get("metadata", Metadata()).copy()
+        facts["metadata"].pop("language", None)
     return facts
+
+
+def _source_section(source: SourceFacts) -> Section:
+    section: Section = {"model": source["model"]}
+    if source["base_model"] not in (None, source["model"]):
+        section["which was made from"] = source["base_model"]
+    section["its licence"] = source["license"] or "not stated"
+    section["entries that kept their rows"] = source["kept_entries"]
+    if source["new_entries"]:
+        section |= {"new entries": source["new_entries"], "new rows": source["new_rows"]}
+    return section
 
 
 def trained_metadata(corpus_files: Sequence[str], base: str | None) -> Metadata:
@@ -145,36 +156,6 @@ def card_text(facts: CardFacts) -> str:
         values = facts["sections"].get(title)
         lines += [f"## {_text(title)}", _table(values) if values else "Not recorded."]
     return "\n\n".join(lines) + "\n"
-
-
-def _published_metadata(source: str) -> Metadata:
-    """An untrained copy of a model has the language and the licence that its own card states."""
-    import huggingface_hub
-
-    metadata, card = Metadata(), Path(source, CARD)
-    stated = {}
-    # A model may have no card, or one that cannot be read.
-    with contextlib.suppress(OSError, ValueError, UserError, huggingface_hub.errors.HTTPError):
-        if not Path(source).exists():
-            metadata["base_model"], _, revision = source.partition("@")
-            with quiet_libraries():
-                card = Path(
-                    huggingface_hub.hf_hub_download(
-                        metadata["base_model"], CARD, revision=revision or None
-                    )
-                )
-        if top := _FRONT_MATTER.match(card.read_text(encoding="utf-8-sig")):
-            stated = parse_yaml(top[1], card)
-    if not isinstance(stated, dict):
-        return metadata
-    language = stated.get("language")
-    codes: list[Any] = language if isinstance(language, list) else [language]
-    if codes and all(isinstance(code, str) for code in codes):
-        metadata["language"] = codes
-    # "other" means nothing without the licence's text, which is not exported.
-    if isinstance(stated.get("license"), str) and stated["license"] != "other":
-        metadata["license"] = stated["license"]
-    return metadata
 
 
 def _history(origin: artifacts.Manifest, step: int | None) -> dict[str, Section]:

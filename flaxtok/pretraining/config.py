@@ -7,6 +7,7 @@ import pydantic
 from flaxtok.artifacts import Recipe
 from flaxtok.config import Config, Seeds
 from flaxtok.model.config import ModelConfig
+from flaxtok.model.lineage import NewRows, SourceFacts
 from flaxtok.train.config import CheckpointConfig, TrainConfig
 
 BUDGETS = ("steps", "epochs", "flops")
@@ -49,6 +50,10 @@ class PretrainConfig(TrainConfig, CheckpointConfig):
     seeds: Seeds = (0,)
     new_vocabulary: bool = False
     """Lets a model that is continued move to the tokenizer of the packed data."""
+    new_rows: NewRows = "pieces"
+    """How the entries start that a continued model did not have."""
+    word_table_first: float = pydantic.Field(0, ge=0, le=1)
+    """The share of a continued model's steps that train only its word table and output bias."""
     evaluate_every: pydantic.PositiveInt | None = None
     """Defaults to ten evaluations in a run, and at least one every 10,000 steps."""
     evaluate_rows: pydantic.PositiveInt = 1024
@@ -86,6 +91,8 @@ class PretrainSummary(TypedDict):
     entropy, or None. It is absent if some of the run's steps were taken without recording it."""
     has_topic_loss: NotRequired[bool]
     """Present where `topic_weight` asked for one."""
+    source: NotRequired[SourceFacts]
+    """Present for a model that was continued."""
     train_seconds: float
     precision: str
     devices: str
@@ -95,10 +102,14 @@ def pretrain_recipe(
     packed_key: str, start: ModelConfig | str, config: PretrainConfig, seed: int
 ) -> Recipe:
     """`start` describes a new model, or is the fingerprint of one to continue from."""
-    settings = {"pretrain": config.keyed_settings() | {"seed": seed}}
+    unused = ["new_rows"] if isinstance(start, str) else ["new_rows", "word_table_first"]
+    settings = {"pretrain": config.keyed_settings(unused) | {"seed": seed}}
     inputs = {"packed data or its tokenizer": packed_key}
     if isinstance(start, str):
         inputs["starting model"] = start
+        if config.new_vocabulary:
+            # Even at its default: the first release, which had no such key, took the wrong twins.
+            settings["pretrain"]["new_rows"] = config.new_rows
     else:
         settings["model"] = start.resolved()
     return Recipe("pretrain", _ALGORITHM_VERSION, settings, inputs)

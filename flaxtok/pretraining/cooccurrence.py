@@ -5,7 +5,7 @@ They factorize the positive pointwise mutual information (PPMI), as in Levy et a
 Axes: V vocabulary, C contexts, K components, N text tokens of some rows, end to end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy.sparse
@@ -24,10 +24,15 @@ _TOKENS_PER_CHUNK = 2**20
 _FEWEST_PAIRS = 5 * 2 * WINDOW
 _CONTEXT_SMOOTHING = 0.75
 
+Chunk = tuple[NDArray[np.integer], NDArray[np.integer]]
+"""Text tokens, and the number of each one's piece."""
 
-def word_vectors(store: TokenStore, width: int) -> NDArray[np.float32]:
+
+def word_vectors(
+    text: Iterable[Chunk], vocab_size: int, width: int = _MOST_COMPONENTS
+) -> NDArray[np.float32]:
     """[V, K] with K at most `width`. A row has length 1, or is 0 if its token is too rare."""
-    counts_VV = pair_counts(store)
+    counts_VV = pair_counts(text, vocab_size)
     is_known_V = counts_VV.sum(axis=1) >= _FEWEST_PAIRS
     return factorized(positive_pmi(counts_VV), is_known_V, width)
 
@@ -59,8 +64,8 @@ def same_on_all_hosts(array: NDArray[np.floating]) -> NDArray[np.float32]:
     return array.astype(np.float16).astype(np.float32)
 
 
-def sampled_text(store: TokenStore) -> Iterator[tuple[NDArray[np.integer], NDArray[np.integer]]]:
-    """Chunks of the training rows: their text tokens, and the number of each one's piece.
+def sampled_text(store: TokenStore) -> Iterator[Chunk]:
+    """The text of the training rows.
 
     Of a large corpus it reads a fixed sample, in which each corpus of a mix has its share.
     """
@@ -74,11 +79,10 @@ def sampled_text(store: TokenStore) -> Iterator[tuple[NDArray[np.integer], NDArr
         yield ids[is_text], np.cumsum(ids == tokenizer.cls_id)[is_text] - 1
 
 
-def pair_counts(store: TokenStore) -> scipy.sparse.csr_array:
+def pair_counts(text: Iterable[Chunk], size: int) -> scipy.sparse.csr_array:
     """How often two text tokens of a piece stand within `WINDOW` of each other, in either order."""
-    size = store.tokenizer.vocab_size
     counts_VV = scipy.sparse.csr_array((size, size))
-    for ids_N, pieces_N in sampled_text(store):
+    for ids_N, pieces_N in text:
         for distance in range(1, WINDOW + 1):
             in_one_piece = pieces_N[:-distance] == pieces_N[distance:]
             pairs = ids_N[:-distance][in_one_piece], ids_N[distance:][in_one_piece]

@@ -69,6 +69,15 @@ def pretrain(
         commits = {} if isinstance(start, ModelConfig) else hub_commits(start)
     recipe = pretrain_recipe(store.manifest.recipe.key, origin, config, seed)
     _require_hosts_agree(recipe, config, hardware)
+    if config.new_vocabulary and config.new_rows == "pieces":
+        unmoved = config.model_copy(update={"new_vocabulary": False})
+        earlier = pretrain_recipe(store.manifest.recipe.key, origin, unmoved, seed)
+        if earlier != recipe and hosts.gather(int(hosts.is_first() and _holds(out, earlier)))[0]:
+            warn(
+                f"{out} was begun by an earlier release, which gave continuing pieces the rows of "
+                "whole words. It is used as it is. For a fair start, choose another folder."
+            )
+            recipe = earlier
 
     def make() -> PretrainSummary:
         with hosts.failing_together():
@@ -101,12 +110,20 @@ def pretrain(
             )
         # A run with no steps left has not evaluated yet. Any other finds the result cached.
         held_out_loss = held_out().get("held_out_loss") if held_out else None
-        return _summary(store, config, trainer, result, held_out_loss)
+        summary = _summary(store, config, trainer, result, held_out_loss)
+        if model.source:
+            summary["source"] = model.source
+        return summary
 
     manifest = _build_together(out, recipe, make, commits)
     if manifest and manifest.files is None and not isinstance(start, ModelConfig):
         add_untrained(out, load_model(start), label)
     return manifest
+
+
+def _holds(out: Path, recipe: Recipe) -> bool:
+    found = artifacts.readable_manifest(out)
+    return bool(found and found.recipe.key == recipe.key and (found.finished or saved_steps(out)))
 
 
 def _require_hosts_agree(recipe: Recipe, config: PretrainConfig, hardware: HardwareConfig) -> None:
@@ -159,6 +176,7 @@ def _trainer(
         steps=steps,
         seed=seed,
         text_loss=model.topic_loss,
+        word_table_steps=round(config.word_table_first * steps) if model.source else 0,
     )
 
 

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from flaxtok.console import progress_bar, say, warn
 from flaxtok.errors import UserError
 from flaxtok.hub.load import load_model
+from flaxtok.hub.source import source_facts
 from flaxtok.hub.untrained import untrained_arrays
 from flaxtok.model.architectures import architecture_of
 from flaxtok.model.config import ModelConfig
 from flaxtok.model.initial import starting_weights, with_head
+from flaxtok.model.lineage import SourceFacts
 from flaxtok.model.shape import EncoderShape, Head
-from flaxtok.model.transplant import with_tokenizer
+from flaxtok.model.transplant import Usage, with_tokenizer
 from flaxtok.model.weights import WORD_TABLE, Weights
 from flaxtok.packing.store import TokenStore
 from flaxtok.pretraining.config import PretrainConfig
@@ -31,6 +33,8 @@ class StartingModel(NamedTuple):
     untrained: Weights
     """The arrays that are only kept for fine-tuning."""
     topic_loss: TextLoss | None = None
+    source: SourceFacts | None = None
+    """None for a new model."""
 
 
 def starting_model(
@@ -49,16 +53,34 @@ def _continued_model(
     store: TokenStore, source: str, config: PretrainConfig, seed: int
 ) -> StartingModel:
     model = load_model(source)
-    if model.tokenizer.fingerprint != store.tokenizer.fingerprint and not config.new_vocabulary:
+    is_moved = model.tokenizer.fingerprint != store.tokenizer.fingerprint
+    if is_moved and not config.new_vocabulary:
         raise UserError(
             f"{store.folder} was packed with another tokenizer than that of {source}. Pack with "
             "the model's own, or set pretrain.new_vocabulary: true to move the model to this one."
         )
     if model.head != Head():
         warn(f"{source} has no masked LM head, so a new one is trained.")
-    model = with_tokenizer(model, store.tokenizer)
+    usage = _usage(store, config) if is_moved else None
+    made = with_tokenizer(model, store.tokenizer, config.new_rows, usage, seed)
+    model, facts = made.model, source_facts(source, made, config.new_rows)
+    if is_moved:
+        say(
+            f"{facts['kept_entries']:,} vocabulary entries keep their weights, and "
+            f"{facts['new_entries']:,} are new."
+        )
     weights = with_head(model.weights, model.shape, Head(), seed)
-    return StartingModel(model.shape, weights, untrained_arrays(model))
+    return StartingModel(model.shape, weights, untrained_arrays(model), source=facts)
+
+
+def _usage(store: TokenStore, config: PretrainConfig) -> Usage:
+    if config.new_rows != "similar":
+        return Usage(store.unigram_counts_V())
+    from flaxtok.pretraining.cooccurrence import sampled_text, word_vectors
+
+    with progress_bar("Counting co-occurrences"):
+        vectors_VK = word_vectors(sampled_text(store), store.tokenizer.vocab_size)
+    return Usage(store.unigram_counts_V(), vectors_VK)
 
 
 def _new_model(
@@ -97,7 +119,8 @@ def _from_counts(
 
     store = TokenStore(packed)
     with progress_bar("Counting co-occurrences"):
-        vectors_VK = cooccurrence.word_vectors(store, width) if has_vectors else None
+        text, size = cooccurrence.sampled_text(store), store.tokenizer.vocab_size
+        vectors_VK = cooccurrence.word_vectors(text, size, width) if has_vectors else None
         counted = topics.count_topics(store, width) if learns_topics else None
         if counted and vectors_VK is not None:
             vectors_VK = topics.with_topics(vectors_VK, counted, width)

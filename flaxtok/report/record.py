@@ -2,7 +2,8 @@
 
 import collections
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -25,6 +26,12 @@ from flaxtok.study.portable import with_paths_from
 from flaxtok.tokenizer.config import ALGORITHMS_BY_OWN_KEY
 
 _MOST_ITEMS = 20
+_KEYS_OF_ORIGIN = ("model.from", "tokenizer.source", "tokenizer.retrain")
+_NEW_ROWS = {
+    "pieces": "start from their old pieces",
+    "similar": "start from their old pieces and from entries that are used alike",
+    "random": "start at random",
+}
 _FILES = (
     ("results.csv", "every score of every run"),
     ("baselines.csv", "the scores to be had without an encoder"),
@@ -38,7 +45,11 @@ def difference_blocks(findings: Findings) -> Iterator[Block]:
     arms = findings.contenders
     settings = [flattened(with_paths_from(findings.results.folder, arm.settings)) for arm in arms]
     keys = dict.fromkeys(key for tree in settings for key in tree)
-    differing = [key for key in keys if len({digest(tree.get(key)) for tree in settings}) > 1]
+    differing = [
+        key
+        for key in keys
+        if len({digest(tree.get(key)) for tree in settings if _has_effect(tree, key)}) > 1
+    ]
     if differing:
         grid = [["Arm", *differing]] + [
             [arm.name, *(_setting(tree, key) for key in differing)]
@@ -51,6 +62,7 @@ def difference_blocks(findings: Findings) -> Iterator[Block]:
         yield Table("arms", "Settings that differ", grid[0], grid[1:], caption, len(grid[0]))
     elif len(arms) > 1:
         yield Text("These arms have the same settings.")
+    yield from map(Text, _origins(findings))
     if controls := [arm.name for arm in findings.arms if arm.is_control]:
         yield Text(
             f"Fine-tuned from its starting weights, as a floor and never as a contender: "
@@ -58,12 +70,49 @@ def difference_blocks(findings: Findings) -> Iterator[Block]:
         )
 
 
+def _origins(findings: Findings) -> Iterator[str]:
+    """For each arm that starts from an existing model: which, and what it kept of it."""
+    for arm in findings.arms:
+        name = arm.settings.get("model", {}).get("from")
+        if not name:
+            continue
+        name = Path(name).name if Path(name).is_absolute() else name
+        source = next((one.get("source") for one in findings.pretrain_summaries(arm)), None)
+        export = findings.manifest(arm.exported)
+        stated: Mapping[str, Any] = source or (
+            export.summary["card"].get("metadata", {}) if export else {}
+        )
+        model = f"{name} (licence: {stated.get('license') or 'not stated'})"
+        if arm.is_published:
+            yield f"{listed([arm.name])} is {model}, with no further pretraining."
+        elif source and source["new_entries"]:
+            yield (
+                f"{listed([arm.name])} starts from {model}, with another vocabulary. It keeps all "
+                f"layers and the rows of {source['kept_entries']:,} entries. The other "
+                f"{source['new_entries']:,} {_NEW_ROWS[source['new_rows']]}."
+            )
+        else:
+            yield f"{listed([arm.name])} starts from {model}."
+
+
+def _has_effect(settings: RawSettings, key: str) -> bool:
+    """An arm takes no part in the keys of a stage that it skips, or of another algorithm."""
+    section, _, name = key.partition(".")
+    if key in _KEYS_OF_ORIGIN:
+        return True
+    if section == "tokenizer":
+        owners, algorithm = ALGORITHMS_BY_OWN_KEY.get(name), settings.get("tokenizer.algorithm")
+        if not algorithm:
+            return key in settings
+        # A segmenter is a difference even from an algorithm that could not have one.
+        return not owners or algorithm in owners or name == "segmenter"
+    if section == "model":
+        return "model.from" not in settings
+    return section != "pretrain" or key in settings
+
+
 def _setting(settings: RawSettings, key: str) -> str:
-    """Blank for a key that only other algorithms use, since its default has no effect here."""
-    owners = ALGORITHMS_BY_OWN_KEY.get(key.removeprefix("tokenizer."))
-    algorithm = settings.get("tokenizer.algorithm")
-    is_unused = owners and algorithm and algorithm not in owners
-    return MISSING if is_unused else _value(settings.get(key))
+    return _value(settings.get(key)) if _has_effect(settings, key) else MISSING
 
 
 def _value(value: Any) -> str:

@@ -3,8 +3,9 @@
 import statistics
 from pathlib import Path
 
-from flaxtok.hub.card import Metadata, trained_metadata
+from flaxtok.hub.card import trained_metadata
 from flaxtok.hub.export import update_card
+from flaxtok.hub.source import Metadata
 from flaxtok.study.plan import Plan
 from flaxtok.study.results import Results
 from flaxtok.study.spec.arms import Arm

@@ -28,7 +28,7 @@ def check_study(plan: Plan, arms: list[Arm], until: Stage) -> None:
     for arm in arms:
         try:
             check_windows(plan, arm, positions(arm))
-            if arm.existing_model or arm.settings.tokenizer.source:
+            if arm.existing_model or arm.settings.tokenizer.source or arm.settings.tokenizer.extend:
                 plan.find_inputs(arm)
             if segments_file := arm.settings.tokenizer.segments_file:
                 plan.find_inputs(arm)

@@ -345,7 +345,7 @@ def _absent_inputs(arm: Arm) -> list[str]:
     absent = missing_sources(settings.corpus)
     for name, find in (
         (arm.existing_model, _find_model),
-        (settings.tokenizer.source or settings.tokenizer.retrain, Tokenizer.load),
+        (settings.tokenizer.existing, Tokenizer.load),
     ):
         if not name:
             continue
@@ -380,9 +380,11 @@ def _known_shape(arm: Arm, absent: list[str]) -> EncoderShape | None:
             return None
     if model and not arm.settings.pretrain.new_vocabulary:
         return model_shape(model)
-    if tokenizer.source in absent:
+    if tokenizer.source in absent or tokenizer.extend in absent:
         return None
     size = Tokenizer.load(tokenizer.source).vocab_size if tokenizer.source else tokenizer.vocab_size
+    if tokenizer.extend:
+        size = Tokenizer.load(tokenizer.extend).vocab_size + (tokenizer.new_entries or size)
     if model:
         return dataclasses.replace(model_shape(model), vocab_size=size)
     return arm.settings.model.shape(size)

@@ -12,7 +12,7 @@ _MODEL_SUFFIXES = (".json", ".txt", ".model", ".safetensors", ".bin")
 def starting_points(arm: Arm) -> list[Path]:
     """The files and folders that hold the arm's existing model, tokenizer and segments."""
     tokenizer = arm.settings.tokenizer
-    sources = (arm.existing_model, tokenizer.source, tokenizer.retrain, tokenizer.segments_file)
+    sources = (arm.existing_model, tokenizer.existing, tokenizer.segments_file)
     return [Path(source).resolve() for source in sources if source]
 
 

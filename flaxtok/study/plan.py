@@ -21,7 +21,7 @@ from flaxtok.finetuning.config import FinetuneConfig
 from flaxtok.finetuning.kinds import KINDS
 from flaxtok.finetuning.recipe import finetune_recipe
 from flaxtok.hub.card import CARD
-from flaxtok.hub.export import export_recipe
+from flaxtok.hub.export import PREFIX_FREE, export_recipe
 from flaxtok.hub.load import model_fingerprint, model_shape
 from flaxtok.hub.untrained import pretraining_fingerprint
 from flaxtok.model.architectures import architecture_of
@@ -200,7 +200,7 @@ class Plan:
                 corpus = self.tokenizer_corpus(arm)
                 return tokenizer_recipe(corpus, settings.tokenizer, settings.normalize)
             case "prefix-free":
-                return export_recipe(self._model_fingerprint(arm.existing_model), "prefix-free")
+                return export_recipe(self._model_fingerprint(arm.existing_model), PREFIX_FREE)
             case "pack":
                 corpus, tokenizer = self.corpus(settings.corpus), self.tokenizer(arm)
                 length = settings.model.max_length

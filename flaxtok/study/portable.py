@@ -9,7 +9,7 @@ from typing import Any
 
 _PATH_KEYS = (
     *("files", "morphology", "checkpoint_dir"),
-    *("source", "retrain", "from", "model", "segmenter"),
+    *("source", "retrain", "extend", "from", "model", "segmenter"),
     *("train", "dev", "test"),
 )
 _PATTERN_KEYS = ("files", "morphology")

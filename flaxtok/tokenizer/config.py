@@ -47,7 +47,7 @@ class TokenizerConfig(Config):
         "algorithm", "vocab_size", "prefix", "pre_tokenizer", "character_coverage", "byte_fallback",
         "min_gain",
     )  # fmt: skip
-    never_keyed = ("source", "retrain")
+    never_keyed = ("source", "retrain", "extend")
 
     algorithm: Algorithm = "wordpiece"
     vocab_size: int = pydantic.Field(8192, ge=6, le=2_000_000)
@@ -62,6 +62,15 @@ class TokenizerConfig(Config):
     """The share of running words that are trained on as segments. The commonest stay whole."""
     source: str | None = pydantic.Field(None, min_length=1)
     retrain: str | None = pydantic.Field(None, min_length=1)
+    extend: str | None = pydantic.Field(None, min_length=1)
+    """The result is this existing tokenizer, with the best of the trained entries added."""
+    new_entries: pydantic.PositiveInt | None = None
+    """The most that `extend` adds. By default it adds all that save a token."""
+
+    @property
+    def existing(self) -> str | None:
+        """The tokenizer whose normalizer and pre-tokenizer the result has."""
+        return self.source or self.retrain or self.extend
 
     @property
     def segments_file(self) -> str | None:
@@ -85,6 +94,8 @@ class TokenizerConfig(Config):
                 raise ValueError(f"`{key}` applies to {named}, not to {self.algorithm}.")
         if "fidelity" in changed and not self.segmenter:
             raise ValueError("`fidelity` has no effect without a `segmenter`.")
+        if self.new_entries and not self.extend:
+            raise ValueError("`new_entries` has no effect without `extend`.")
         if self.segmenter and self.pre_tokenizer == "none":
             raise ValueError("a `segmenter` cuts words. Choose another `pre_tokenizer`.")
         if self.algorithm == "word" and self.pre_tokenizer == "none":

@@ -13,6 +13,7 @@ from flaxtok.data.corpus.corpus import Corpus
 from flaxtok.errors import UserError
 from flaxtok.tokenizer.config import SEGMENTERS, Step, TokenizerConfig
 from flaxtok.tokenizer.entries import alphabet_of, entries, unknown_causes
+from flaxtok.tokenizer.extension import extended, require_extendable
 from flaxtok.tokenizer.hub_name import hub_commits
 from flaxtok.tokenizer.normalization import in_order
 from flaxtok.tokenizer.prefix_free import without_prefix
@@ -74,6 +75,9 @@ def tokenizer_recipe(
     elif config.retrain:
         settings = {"prefix": config.prefix, "vocab_size": config.vocab_size}
         inputs["retrained tokenizer"] = Tokenizer.load(config.retrain).fingerprint
+    elif config.extend:
+        require_extendable(base := Tokenizer.load(config.extend))
+        inputs["extended tokenizer"] = base.fingerprint
     return Recipe("tokenizer", _ALGORITHM_VERSION, settings, inputs)
 
 
@@ -92,7 +96,7 @@ def train_tokenizer(
         check = _checked_on(corpus, tokenizer) if corpus else TextCheck()
         if corpus:
             corpus.require_unchanged()
-        if existing := config.source or config.retrain or config.segments_file:
+        if existing := config.existing or config.segments_file:
             now = tokenizer_recipe(corpus, config, normalize)
             artifacts.require_same_input(existing, recipe.key, now.key)
         messages = _warnings(config, tokenizer, check)
@@ -100,7 +104,7 @@ def train_tokenizer(
             warn(message)
         return {
             "algorithm": _algorithm_name(config, tokenizer),
-            "requested_size": None if config.source else config.vocab_size,
+            "requested_size": None if config.source or config.extend else config.vocab_size,
             "vocab_size": tokenizer.vocab_size,
             "training_characters": sum(map(len, lines)),
             "train_seconds": seconds,
@@ -109,7 +113,7 @@ def train_tokenizer(
         }
 
     recipe = tokenizer_recipe(corpus, config, normalize)
-    commits = hub_commits(config.source or config.retrain)
+    commits = hub_commits(config.existing)
     return artifacts.build(out, recipe, lambda: dict(make()), commits=commits)
 
 
@@ -120,12 +124,15 @@ def _made_from(lines: list[str], config: TokenizerConfig, normalize: Sequence[St
     if config.retrain:
         template = Tokenizer.load(config.retrain)
         return retrain_on_lines(lines, template, config.vocab_size, config.prefix)
-    return train_on_lines(lines, config, normalize)
+    trained = train_on_lines(lines, config, normalize)
+    if config.extend:
+        return extended(Tokenizer.load(config.extend), trained, lines, config.new_entries)
+    return trained
 
 
 def _algorithm_name(config: TokenizerConfig, tokenizer: Tokenizer) -> str:
-    if config.source or config.retrain:
-        origin = "existing" if config.source else "retrained"
+    if config.existing:
+        origin = "existing" if config.source else "retrained" if config.retrain else "extended"
         return f"{origin} {tokenizer.pipeline['model']['type']}"
     return config.algorithm
 
@@ -154,7 +161,8 @@ def _checked_on(corpus: Corpus, tokenizer: Tokenizer) -> TextCheck:
 def _warnings(config: TokenizerConfig, tokenizer: Tokenizer, check: TextCheck) -> list[str]:
     messages = []
     size = tokenizer.vocab_size
-    if not config.source and config.algorithm != "char" and size < config.vocab_size:
+    has_set_size = not (config.source or config.extend or config.algorithm == "char")
+    if has_set_size and size < config.vocab_size:
         cause = "the text has no more to offer. Add text or lower vocab_size"
         if config.min_gain:
             cause = f"no further merge gains more than min_gain ({config.min_gain:g} nats)"
@@ -170,7 +178,7 @@ def _warnings(config: TokenizerConfig, tokenizer: Tokenizer, check: TextCheck) -
         if causes := [cause["character"] for cause in check["unknown_characters"][:5]]:
             listed = ", ".join(f"{character!r} (U+{ord(character):04X})" for character in causes)
             message += f"; the commonest unknown characters are {listed}"
-        if not (config.source or config.retrain):
+        if not config.existing:
             setting = "vocab_size" if config.algorithm == "word" else "character_coverage"
             message += f". Add text, or raise {setting}"
         messages.append(message + ".")

@@ -15,7 +15,7 @@ from flaxtok.model.batch import Batch
 from flaxtok.model.execution import Execution
 from flaxtok.model.network import DeviceWeights, bind
 from flaxtok.model.shape import EncoderShape, Head
-from flaxtok.model.weights import Weights
+from flaxtok.model.weights import MASKED_LM_BIAS, WORD_TABLE, Weights
 from flaxtok.train.optimizer import OptimizerConfig, build_optimizer
 from flaxtok.train.sharding import place_weights, tree_shardings
 
@@ -110,6 +110,7 @@ def train_step(
     learning_rate: jax.Array,
     seed: jax.Array,
     text_loss: TextLoss | None = None,
+    trains_body: jax.Array | None = None,
 ) -> tuple[TrainState, dict[str, jax.Array]]:
     key = jax.random.fold_in(jax.random.key(seed), state.step)
     total, count, gradient = gradients(plan, state.weights, batch, key, text_loss)
@@ -133,6 +134,9 @@ def train_step(
         multiple = plan.optimizer.rate_multiple(path, plan.shape.layers)
         if multiple != 1:
             updates[path] *= multiple
+        # The optimizer still sees the body's gradients, so its moments are right once it is freed.
+        if trains_body is not None and path not in (WORD_TABLE, MASKED_LM_BIAS):
+            updates[path] *= trains_body
     weights = optax.apply_updates(state.weights, updates)
     state = TrainState(state.step + 1, weights, optimizer_state)
     return jax.lax.with_sharding_constraint(state, tree_shardings(plan.mesh, state)), metrics

@@ -27,10 +27,13 @@ class Trainer:
         steps: int,
         seed: int,
         text_loss: TextLoss | None = None,
+        word_table_steps: int = 0,
     ):
+        """The first `word_table_steps` change only the word table and the masked LM's bias."""
         devices.start(hardware)
         self.config, self.steps, self.step_count = config, steps, 0
         self._hardware, self._seed, self._steps_taken = hardware, seed, 0
+        self._word_table_steps = word_table_steps
         mesh = make_mesh(hardware.fsdp, jax.devices())
         execution = devices.execution_for(
             hardware, config.precision, config.dropout, config.attention_dropout_rate
@@ -58,9 +61,7 @@ class Trainer:
             jax.block_until_ready(self.state)
             hooks.after_first_step()
         with jax.set_mesh(self.plan.mesh):
-            self.state, metrics = train_step(
-                self.plan, self.state, batch, *self._scalars(), self.text_loss
-            )
+            self.state, metrics = train_step(self.plan, self.state, batch, *self._inputs())
         self.step_count += 1
         self._steps_taken += 1
         return metrics
@@ -68,7 +69,7 @@ class Trainer:
     def trace(self, batch: dict[str, jax.Array]) -> jax.stages.Traced:
         """The step as a program, to lower or compile without running it."""
         with jax.set_mesh(self.plan.mesh):
-            return train_step.trace(self.plan, self.state, batch, *self._scalars(), self.text_loss)
+            return train_step.trace(self.plan, self.state, batch, *self._inputs())
 
     def predictor(self) -> Predictor:
         """On the current weights, and usable until the next step, which reuses their memory."""
@@ -79,5 +80,11 @@ class Trainer:
     def weights(self) -> Weights:
         return {path: np.array(array) for path, array in self.state.weights.items()}
 
-    def _scalars(self) -> tuple[np.float32, np.uint32]:
-        return np.float32(self.learning_rate), np.uint32(self._seed)
+    def _inputs(self) -> tuple[np.float32, np.uint32, TextLoss | None, np.bool_ | None]:
+        trains_body = np.bool_(self.step_count >= self._word_table_steps)
+        return (
+            np.float32(self.learning_rate),
+            np.uint32(self._seed),
+            self.text_loss,
+            trains_body if self._word_table_steps else None,
+        )

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from flaxtok.hub import check
-from flaxtok.hub.export import save_model
+from flaxtok.hub.save import save_model
 from flaxtok.tokenizer.tokenizer import Tokenizer
 from tests.data.loopback import move_hub
 from tests.hub.models import random_model

@@ -17,10 +17,10 @@ HEADS = {
 }
 
 
-def random_model(tokenizer, head=HEADS["masked_lm"], **sizes):
+def random_model(tokenizer, head=HEADS["masked_lm"], shape=None, **sizes):
     """No array is constant, as fresh biases are, so that swapping any two changes the outputs."""
     sizes = {"layers": 2, "width": 16, "heads": 2, "ffn_width": 24, "max_length": 48} | sizes
-    shape = EncoderShape(**{"vocab_size": tokenizer.vocab_size} | sizes)
+    shape = shape or EncoderShape(**{"vocab_size": tokenizer.vocab_size} | sizes)
     random = np.random.default_rng(0)
     weights = {
         path: (path.endswith(".scale") + 0.3 * random.standard_normal(size)).astype(np.float32)

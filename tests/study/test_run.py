@@ -296,6 +296,28 @@ def test_existing_models_join_as_they_are_without_their_prefix_or_trained_furthe
     assert [arm for arm, _ in summaries(here / "run", "pretrain")] == ["further", "vocabulary"]
 
 
+def test_the_report_and_the_cards_name_the_model_that_got_another_vocabulary(here):
+    shutil.copytree(here / "run/models/wp", here / "theirs")
+    (here / "theirs/manifest.json").unlink()
+    (here / "theirs/README.md").write_text("---\nlicense: mit\n---\n")
+    (here / "cuts.txt").write_text("ال+مدرس+ة و+ال+كتاب ال+ذي", encoding="utf-8")
+    entries = {
+        "untouched": {"model": "theirs"},
+        "replaced": {"from": "theirs", "algorithm": "unigram", "segmenter": "cuts.txt"},
+        "extended": {"from": "theirs", "extend": "theirs", "vocab_size": 800, "new_entries": 20},
+    }
+    changes = {"pretrain": {"seeds": [0]}, "analysis": {"likelihood_characters": 0}}
+    assert not run_study(write_study(here, tokenizers=entries, **changes), "run").failures
+    report = (here / "run/report.md").read_text("utf-8")
+    assert "is theirs (licence: mit), with no further pretraining" in report
+    assert "the rows of 400 entries. The other 20 start from their old pieces" in report
+    assert report.count("starts from theirs (licence: mit), with another vocabulary") == 2
+    assert "tokenizer.segmenter" in report and "pretrain.adam" not in report
+    for name in ("replaced", "extended"):
+        card = (here / "run/models" / name / "README.md").read_text("utf-8")
+        assert "| theirs |" in card and "| mit |" in card
+
+
 @pytest.mark.parametrize("options", [{}, {"only": ["twin"], "until": "pretrain"}])
 def test_the_run_does_exactly_the_jobs_that_the_dry_run_lists(here, monkeypatch, options):
     def recorded(plan, job):

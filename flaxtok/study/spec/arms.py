@@ -62,7 +62,11 @@ class Arm:
             tree["normalize"] = [
                 f"that of {settings.tokenizer.source or settings.tokenizer.retrain}"
             ]
-            tree["tokenizer"] = settings.tokenizer.model_dump(exclude_unset=True)
+            used = {"source"} if settings.tokenizer.source else {"retrain", "vocab_size"}
+            tree["tokenizer"] = settings.tokenizer.model_dump(include={*used, "prefix"})
+        elif settings.tokenizer.extend:
+            own_steps = sorted(set(settings.normalize))
+            tree["normalize"] = [f"that of {settings.tokenizer.extend}", *own_steps]
         else:
             tree["normalize"] = sorted(set(settings.normalize))
         if self.existing_model:

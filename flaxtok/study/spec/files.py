@@ -14,7 +14,7 @@ from flaxtok.tokenizer.config import SEGMENTERS
 
 _PACKAGE = Path(__file__).parents[2]
 SAMPLE = _PACKAGE / "sample"
-_PATH_KEYS = ("source", "retrain", "from", "model", "segmenter")
+_PATH_KEYS = ("source", "retrain", "extend", "from", "model", "segmenter")
 _REPLACED_WHOLE = ("tokenizers", "grid")
 
 
