@@ -4,10 +4,16 @@
 #   flaxtok run morphemes
 #
 # Hardware: 2 CPU cores and 4 GB of memory.
-# Cost: half of arabic-fast-seeds, whose `sentencepiece` arm it shares if both have one --out.
+# Cost: six pretrainings and 24 fine-tunings. With the --out of arabic-fast-seeds, half are cached.
 
 extends: arabic-fast-seeds
 
 tokenizers:
   sentencepiece: {algorithm: unigram}
   morphemes: {algorithm: unigram, segmenter: arabic}
+
+tasks:
+  - astd
+  - asnd
+  - {name: anercorp, finetune: {learning_rate: 2e-3}}
+  - {name: aqmar, finetune: {learning_rate: 2e-3}}

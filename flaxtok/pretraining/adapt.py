@@ -51,7 +51,7 @@ def adapt_model(
         lines, old = corpus.sample() if corpus else [], model.tokenizer
         with progress_bar("Adapting the vocabulary"):
             new = extended(old, tokenizer, lines, new_entries) if mode == "extend" else tokenizer
-            usage = _usage(new, lines, new_rows) if lines else None
+            usage = usage_in(lines, new, new_rows) if lines else None
             made = with_tokenizer(model, new, new_rows, usage)
         adaptation = Adaptation(source=source_facts(source, made, new_rows))
         if corpus:
@@ -64,7 +64,7 @@ def adapt_model(
     return build_export(source, out, change=Change("another vocabulary", apply, settings, inputs))
 
 
-def _usage(tokenizer: Tokenizer, lines: list[str], new_rows: NewRows) -> Usage:
+def usage_in(lines: list[str], tokenizer: Tokenizer, new_rows: NewRows) -> Usage:
     flat = tokenizer.encode_flat(lines)
     is_text = ~np.isin(flat.ids, tokenizer.special_ids)
     counts_V = np.bincount(flat.ids[is_text], minlength=tokenizer.vocab_size)
