@@ -14,4 +14,3 @@ tokenizers:
   no-muon: {pretrain: {optimizer: adamw}}
   no-wsd: {pretrain: {decay: linear}}
   less-masking: {pretrain: {masking: {rate: 0.15}}}
-  no-topics: {pretrain: {topic_weight: 0}}

@@ -87,9 +87,10 @@ def _weak_recommendation(findings: Findings) -> Iterator[str]:
     if choice.rivals:
         highest = max(choice.rivals, key=lambda arm: verdict.estimates[arm].mean)
         if (lead := verdict.gap(highest, choice.arm).value) > verdict.margin:
+            bet = " If the score matters more than the cost of serving, it is the better bet."
             yield (
-                f"{named(highest)} scored {number(lead)} points above {named(choice.arm)}. If the "
-                "score matters more than the cost of serving, it is the better bet."
+                f"{named(highest)} scored {number(lead)} points above {named(choice.arm)}."
+                + (bet if highest in choice.shortlist else "")
             )
     # Averaged over a grid, a gap can be clear that no single pair shows.
     for factor in findings.factors(choice.arm):

@@ -54,6 +54,7 @@ class Findings:
             [task.scores for task in self.tasks.values()],
             results.verdict,
             {arm.name: frozenset(arm.pretrained.values()) for arm in self.arms if arm.pretrained},
+            {arm.name for arm in self.arms if arm.is_published},
         )
         self.planned: dict[tuple[str, str], list[Cell]] = collections.defaultdict(list)
         for cell in ordered_cells(results):

@@ -59,6 +59,8 @@ def _advice(findings: Findings, choice: Recommendation) -> str:
     passed = "not found worse"
     if verdict.baseline and verdict.beats(choice.arm, verdict.baseline):
         passed = f"found to outscore the baseline, {named(verdict.baseline)}"
+        if not all(verdict.beats(arm, verdict.baseline) for arm in choice.shortlist):
+            passed += ", or scoring above those"
     if any(not verdict.is_tested(choice.arm, rival) for rival in choice.rivals):
         means = [verdict.estimates[arm].mean for arm in choice.shortlist]
         if max(means) - min(means) <= verdict.margin:
@@ -72,6 +74,8 @@ def _advice(findings: Findings, choice: Recommendation) -> str:
     else:
         best = "is the cheapest to serve" if choice.criterion == "cost" else "scores highest"
         reason = f"it {best} of the {len(choice.shortlist):,} candidates {passed}"
+    if choice.too_noisy:
+        reason += f", leaving aside {listed(choice.too_noisy)} (far behind, on few or uneven seeds)"
     return f"{use}: {reason}." + (f" The test is not fair: {handicaps}." if handicaps else "")
 
 

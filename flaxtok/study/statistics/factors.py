@@ -32,8 +32,7 @@ class Factor:
 
     @property
     def is_curve(self) -> bool:
-        is_numeric = all(_is_number(level.value) for level in self.levels)
-        return is_numeric and len(self.levels) >= _FEWEST_POINTS_OF_A_CURVE
+        return _is_curve([level.value for level in self.levels])
 
 
 def factor_effects(
@@ -53,8 +52,7 @@ def factor_effects(
     factors: list[Factor] = []
     for key in columns:
         is_shown = any(key in factor.tied_keys for factor in factors)
-        factor = None if is_shown else _factor(verdict, key, columns, origin)
-        if factor and (factor.combinations > 1 or factor.is_curve):
+        if not is_shown and (factor := _factor(verdict, key, columns, origin)):
             factors.append(factor)
     return factors
 
@@ -63,21 +61,23 @@ def _factor(
     verdict: Verdict, key: str, columns: dict[str, dict[str, str]], origin_arm: str | None
 ) -> Factor | None:
     column = columns[key]
-    levels = list(dict.fromkeys(column.values()))
-    if all(_is_number(json.loads(level)) for level in levels):
-        levels.sort(key=json.loads)
     tied = [other for other in columns if other != key and _decides(column, columns[other])]
     held = [columns[other] for other in columns if other not in (key, *tied)]
     by_others: dict[tuple[str, ...], dict[str, str]] = collections.defaultdict(dict)
     for arm in column:
         if arm in verdict.estimates:
             by_others[tuple(other[arm] for other in held)].setdefault(column[arm], arm)
-    # A level that lacked some combination would be averaged over easier or harder ones.
-    complete = [arms for arms in by_others.values() if len(arms) == len(levels)]
-    if not complete:
+    block = _complete_block(list(by_others.values()))
+    if block is None:
         return None
+    shared, complete = block
+    levels = [level for level in dict.fromkeys(column.values()) if level in shared]
+    if all(_is_number(json.loads(level)) for level in levels):
+        levels.sort(key=json.loads)
+    used = [arms[level] for arms in complete for level in levels]
+    tied = [other for other in tied if len({columns[other][arm] for arm in used}) > 1]
     shares = {level: {arms[level]: 1 / len(complete) for arms in complete} for level in levels}
-    origin = column.get(origin_arm or "", levels[0])
+    origin = column[origin_arm] if origin_arm and column.get(origin_arm) in shared else levels[0]
     less_origin = {arm: -share for arm, share in shares[origin].items()}
     comparison, error_rate = verdict.comparison, ERROR_RATE / (len(levels) - 1)
     found = [
@@ -89,6 +89,26 @@ def _factor(
         for level, own in shares.items()
     ]
     return Factor(key, tied, found, len(complete))
+
+
+def _complete_block(
+    combinations: list[dict[str, str]],
+) -> tuple[set[str], list[dict[str, str]]] | None:
+    """As many levels as have the same combinations, and the arms of those, by level.
+
+    A level that lacked some combination would be averaged over easier or harder ones. None if the
+    block would add nothing to the table of pairs.
+    """
+    blocks = []
+    for levels in (set(arms) for arms in combinations if len(arms) > 1):
+        complete = [arms for arms in combinations if levels <= arms.keys()]
+        if len(complete) > 1 or _is_curve([json.loads(level) for level in levels]):
+            blocks.append((levels, complete))
+    return max(blocks, key=lambda block: (len(block[0]), len(block[1])), default=None)
+
+
+def _is_curve(values: list[Any]) -> bool:
+    return len(values) >= _FEWEST_POINTS_OF_A_CURVE and all(map(_is_number, values))
 
 
 def _decides(column: dict[str, str], other: dict[str, str]) -> bool:

@@ -35,6 +35,8 @@ class Recommendation:
     """The other candidates that it was compared with, by how much better each could be."""
     could_lose: float | None
     """In points, against the first rival. None without one."""
+    too_noisy: list[str]
+    """Passed over, since they trail and only their own seeds keep that from being decided."""
 
 
 def recommend(verdict: Verdict, candidates: Sequence[Candidate]) -> Recommendation:
@@ -43,6 +45,8 @@ def recommend(verdict: Verdict, candidates: Sequence[Candidate]) -> Recommendati
     shortlist = _not_worse(verdict, scored) if scored else list(candidates)
     # A diverged seed widens an arm's intervals so far that it is never found worse.
     shortlist = [one for one in shortlist if not one.has_diverged] or shortlist
+    too_noisy = _behind_in_own_noise(verdict, [one.name for one in shortlist]) if scored else []
+    shortlist = [one for one in shortlist if one.name not in too_noisy]
     criterion: Criterion = "order"
     if scored:
         criterion = "score"
@@ -59,6 +63,7 @@ def recommend(verdict: Verdict, candidates: Sequence[Candidate]) -> Recommendati
         criterion,
         sorted(losses, key=lambda rival: -losses[rival]),
         max(0.0, *losses.values()) if losses else None,
+        too_noisy,
     )
 
 
@@ -66,10 +71,24 @@ def _not_worse(verdict: Verdict, arms: list[Candidate]) -> list[Candidate]:
     kept = [one for one in arms if not any(verdict.beats(other.name, one.name) for other in arms)]
     if baseline := verdict.baseline:
         # Only a pair with the baseline is tested, so most arms are "not worse" for want of a test.
-        kept = [one for one in kept if verdict.beats(one.name, baseline)] or kept
-        best = max((one.name for one in kept), key=lambda arm: verdict.estimates[arm].mean)
+        means = {one.name: verdict.estimates[one.name].mean for one in kept}
+        proven = [arm for arm in means if verdict.beats(arm, baseline)] or list(means)
+        best = max(proven, key=means.__getitem__)
+        kept = [one for one in kept if one.name in proven or means[one.name] >= means[best]]
         return [one for one in kept if not _trails_untested(verdict, one.name, best)]
     return kept
+
+
+def _behind_in_own_noise(verdict: Verdict, arms: list[str]) -> list[str]:
+    """An arm with a lost or a stalled seed has intervals so wide that it is never found worse."""
+    best = max(arms, key=lambda arm: verdict.estimates[arm].mean)
+    found = []
+    for arm in arms:
+        reaches = [gap.half_width for pair, gap in verdict.gaps.items() if arm not in pair]
+        behind = verdict.estimates[best].mean - verdict.estimates[arm].mean
+        if reaches and behind > max(verdict.margin, *reaches):
+            found.append(arm)
+    return found
 
 
 def _trails_untested(verdict: Verdict, arm: str, best: str) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -147,15 +147,22 @@ def judge(
     tasks: Sequence[TaskScores],
     config: VerdictConfig | None = None,
     pretrainings: Mapping[str, Hashable] | None = None,
+    references: Collection[str] = (),
 ) -> Verdict:
     """Compare the arms on their mean score over the tasks on which one cleared the floors.
 
     Arms with one value in `pretrainings` fine-tune the same models. A baseline that has no scores
-    is passed over.
+    is passed over. `references` have no say in the tasks on which the other arms are compared.
     """
     config = config or VerdictConfig()
-    at_floor = {task.name: floor for task in tasks if (floor := _uncleared_floor(task.dev))}
-    arms, counted = _complete_part([task for task in tasks if task.name not in at_floor])
+    scored = list(dict.fromkeys(arm for task in tasks for arm in task.runs))
+    candidates = [arm for arm in scored if arm not in references]
+    deciding = candidates if len(candidates) > 1 else scored
+    at_floor = {
+        task.name: floor for task in tasks if (floor := _uncleared_floor(task.dev, deciding))
+    }
+    counted = _shared_tasks([task for task in tasks if task.name not in at_floor], deciding)
+    arms = [arm for arm in scored if counted and all(arm in task.runs for task in counted)]
     estimates = {arm: estimate([task.runs[arm] for task in counted]) for arm in arms}
     ranked = sorted(arms, key=lambda arm: -estimates[arm].mean)
     comparison = compare(counted, {arm: estimates[arm] for arm in ranked}, pretrainings)
@@ -165,18 +172,19 @@ def judge(
     return Verdict(counted, at_floor, comparison, gaps, config.margin, baseline)
 
 
-def _uncleared_floor(dev: DevScores) -> UnclearedFloor | None:
+def _uncleared_floor(dev: DevScores, arms: Sequence[str]) -> UnclearedFloor | None:
     """None if any arm clears every floor: an arm that fails a task is a result, not a reason to
     drop it. The spread between seeds is left out of the test, since the verdict uses it again.
     """
     floors = sorted(dev.floors_R.items(), key=lambda floor: -floor[1][0])
+    means = [mean_scores_R(dev.runs[arm]) for arm in arms if arm in dev.runs]
     by_arm = [
         [
             UnclearedFloor(name, float(floor_R[0]), float(arm_R[0]))
             for name, floor_R in floors
             if not _is_clear(arm_R - floor_R)
         ]
-        for arm_R in sorted(map(mean_scores_R, dev.runs.values()), key=lambda arm_R: -arm_R[0])
+        for arm_R in sorted(means, key=lambda arm_R: -arm_R[0])
     ]
     return by_arm[0][0] if by_arm and all(by_arm) else None
 
@@ -185,16 +193,16 @@ def _is_clear(lead_R: np.ndarray) -> bool:
     return bool(lead_R[0] > _FLOOR_STANDARD_ERRORS * lead_R[1:].std() + 1e-9)
 
 
-def _complete_part(tasks: list[TaskScores]) -> tuple[list[str], list[TaskScores]]:
-    """Arms and tasks such that every arm has every task: the largest such table found.
+def _shared_tasks(tasks: list[TaskScores], arms: Sequence[str]) -> list[TaskScores]:
+    """The tasks of the largest table found in which every arm has every task.
 
     It looks at which cells finished, never at their scores.
     """
-    arms = list(dict.fromkeys(arm for task in tasks for arm in task.runs))
+    arms = [arm for arm in arms if any(arm in task.runs for task in tasks)]
     done = {arm: frozenset(task.name for task in tasks if arm in task.runs) for arm in arms}
     distinct = list(dict.fromkeys(done.values()))
     if not distinct:
-        return [], []
+        return []
     choices = [frozenset.intersection(*distinct)]
     choices += [a & b for a, b in itertools.combinations_with_replacement(distinct, 2)]
 
@@ -204,4 +212,4 @@ def _complete_part(tasks: list[TaskScores]) -> tuple[list[str], list[TaskScores]
         return arm_count > 1, arm_count * len(names), arm_count
 
     names = max((choice for choice in choices if choice), key=table_size)
-    return [arm for arm in arms if names <= done[arm]], [t for t in tasks if t.name in names]
+    return [task for task in tasks if task.name in names]

@@ -51,3 +51,17 @@ def test_a_plain_list_of_arms_has_no_factors():
     settings = {"a": ("x", True), "b": ("y", True), "c": ("x", False)}
     settings = {arm: {"algorithm": one, "prefix": other} for arm, (one, other) in settings.items()}
     assert not factor_effects(judge([task("t", a=50, b=51, c=52)]), settings)
+
+
+@pytest.mark.parametrize("size", [300, 1000, None])
+def test_an_arm_outside_the_grid_changes_no_effect(size):
+    settings = {arm: own | {"source": None} for arm, own in GRID.items()}
+    settings["other"] = {"algorithm": "z", "size": size, "source": "theirs"}
+    algorithm, size = factor_effects(judge([task("t", **MEANS, other=20)]), settings, "other")
+    assert (effects(algorithm), algorithm.tied_keys) == ({"x": None, "y": 3}, [])
+    assert effects(size) == {1000: None, 2000: 4, 4000: 5}
+
+
+def test_a_level_at_which_all_failed_leaves_the_others_their_effect():
+    means = {arm: mean for arm, mean in MEANS.items() if "4000" not in arm}
+    assert effects(factor_effects(judge([task("t", **means)]), GRID)[1]) == {1000: None, 2000: 4}

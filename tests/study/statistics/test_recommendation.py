@@ -67,3 +67,22 @@ def test_a_cheap_arm_far_behind_is_not_chosen_for_want_of_a_test():
     verdict = judge([scores], VerdictConfig(baseline="base"))
     choice = recommend(verdict, costing(base=1, good=2, near=1.5, behind=1))
     assert choice.shortlist == ["near", "good"]
+
+
+@pytest.mark.parametrize("seeds", [{0: -1, 1: 1}, {0: 0, 1: -1, 2: -15}], ids=["lost", "stalled"])
+def test_a_cheap_arm_far_behind_cannot_hide_in_its_own_noise(seeds):
+    scores = task("t", spread=0.5, a=60, b=60, c=60, cheap=50)
+    scores.runs["cheap"] = {seed: 0 * scores.runs["a"][0] + 50 + by for seed, by in seeds.items()}
+    verdict = judge([scores])
+    choice = recommend(verdict, costing(a=2, b=1.9, c=2, cheap=1))
+    assert verdict.outcome("a", "cheap") == "undecided"
+    assert (choice.arm, choice.too_noisy) == ("b", ["cheap"])
+
+
+def test_an_arm_that_beats_the_baseline_does_not_oust_a_cheaper_one_with_a_higher_score():
+    scores = task("t", spread=0.1, base=50, good=53, other=50)
+    scores.runs["high"] = task("t", spread=6, high=58).runs["high"]
+    verdict = judge([scores], VerdictConfig(baseline="base"))
+    assert verdict.outcome("high", "base") == "undecided"
+    assert recommend(verdict, costing(base=2, good=2, high=1)).arm == "high"
+    assert recommend(verdict, costing(base=2, good=2, high=3)).arm == "good"

@@ -115,3 +115,17 @@ def test_nothing_to_compare():
         verdict = judge(tasks)
         assert verdict.winner is None
         assert not verdict.gaps
+
+
+def test_a_reference_keeps_no_task_on_which_the_candidates_are_at_the_floor():
+    tasks = [task("t", floor=30, a=17, b=17, published=80)]
+    assert not judge(tasks).at_floor
+    assert judge(tasks, references={"published"}).at_floor["t"].best_arm_score == 17
+    alone = [task("t", floor=30, a=17, published=80)]
+    assert judge(alone, references={"published"}).winner == "published"
+
+
+def test_a_reference_that_failed_a_task_does_not_cost_the_candidates_theirs():
+    tasks = [*(task(name, a=50, b=50, published=80) for name in "tuv"), task("w", a=90, b=30)]
+    verdict = judge(tasks, references={"published"})
+    assert (list(verdict.estimates), len(verdict.tasks), verdict.winner) == (["a", "b"], 4, "a")
