@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from flaxtok import artifacts
 from flaxtok.console import say, warn
@@ -18,9 +18,10 @@ from flaxtok.finetuning.kinds import KINDS
 from flaxtok.finetuning.kinds.base import ClassScores, TaskKind
 from flaxtok.finetuning.recipe import finetune_recipe
 from flaxtok.finetuning.search import DevPredictions, RateScore, Search
-from flaxtok.hub.export import save_model
 from flaxtok.hub.load import load_model, model_fingerprint, model_shape
+from flaxtok.hub.save import save_model
 from flaxtok.model.initial import with_head
+from flaxtok.model.lineage import SourceFacts
 from flaxtok.model.model import Model
 from flaxtok.model.shape import DEFAULT_ARCHITECTURE, Head, Pooling
 from flaxtok.tokenizer.hub_name import hub_commits
@@ -62,6 +63,8 @@ class FinetuneSummary(TypedDict):
     fill: float
     """The share of the training batches' tokens that are not padding."""
     reading: PredictionSettings
+    source: NotRequired[SourceFacts]
+    """That of the model, if it was made from another."""
 
 
 def finetune(
@@ -98,7 +101,10 @@ def finetune(
         model = with_task_head(load_model(model_source), data, config, seed)
         keyed = recipe.inputs["model"]
         artifacts.require_same_input(model_source, keyed, model_fingerprint(model_source))
-        return dict(_Finetuning(model, data, config, hardware, packing).run(seed, out))
+        summary = _Finetuning(model, data, config, hardware, packing).run(seed, out)
+        if (base := artifacts.peek(Path(model_source))) and "source" in base.summary:
+            summary["source"] = base.summary["source"]
+        return dict(summary)
 
     return artifacts.build(out, recipe, make, commits=hub_commits(str(model_source)))
 

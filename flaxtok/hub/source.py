@@ -3,7 +3,7 @@
 import contextlib
 import re
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from flaxtok import artifacts
 from flaxtok.artifacts.layout import CARD
@@ -24,11 +24,18 @@ class Metadata(TypedDict, total=False):
     base_model: str
 
 
-def source_facts(source: str | Path, made: Transplanted, new_rows: NewRows) -> SourceFacts:
-    """A local model goes by the name of its folder, since a card with its path gets published."""
+def source_facts(
+    source: str | Path, made: Transplanted, new_rows: NewRows, is_moved: bool
+) -> SourceFacts:
+    """A local model goes by the name of its folder, since a card with its path gets published.
+
+    A model that keeps its vocabulary also keeps the record of where that came from.
+    """
     metadata, manifest = published_metadata(str(source)), artifacts.peek(Path(source))
     summary = manifest.summary if manifest else {}
     earlier = summary.get("source", {})
+    if earlier and not is_moved:
+        return cast(SourceFacts, earlier)
     base_model = summary.get("card", {}).get("metadata", {}).get("base_model")
     return {
         "model": Path(source).resolve().name if Path(source).exists() else str(source),

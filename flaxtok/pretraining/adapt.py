@@ -53,7 +53,7 @@ def adapt_model(
             new = extended(old, tokenizer, lines, new_entries) if mode == "extend" else tokenizer
             usage = usage_in(lines, new, new_rows) if lines else None
             made = with_tokenizer(model, new, new_rows, usage)
-        adaptation = Adaptation(source=source_facts(source, made, new_rows))
+        adaptation = Adaptation(source=source_facts(source, made, new_rows, is_moved=True))
         if corpus:
             adaptation["tokens_per_word"] = _tokens_per_word(corpus, before=old, after=new)
             corpus.require_unchanged()

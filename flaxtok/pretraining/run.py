@@ -69,15 +69,18 @@ def pretrain(
         commits = {} if isinstance(start, ModelConfig) else hub_commits(start)
     recipe = pretrain_recipe(store.manifest.recipe.key, origin, config, seed)
     _require_hosts_agree(recipe, config, hardware)
+    is_resumed_from_earlier = False
     if config.new_vocabulary and config.new_rows == "pieces":
         unmoved = config.model_copy(update={"new_vocabulary": False})
         earlier = pretrain_recipe(store.manifest.recipe.key, origin, unmoved, seed)
         if earlier != recipe and hosts.gather(int(hosts.is_first() and _holds(out, earlier)))[0]:
-            warn(
-                f"{out} was begun by an earlier release, which gave continuing pieces the rows of "
-                "whole words. It is used as it is. For a fair start, choose another folder."
-            )
-            recipe = earlier
+            if "source" not in getattr(artifacts.readable_manifest(out), "summary", {}):
+                warn(
+                    f"{out} is used as it is. If an earlier release began it, its continuing "
+                    "pieces may have started from the rows of whole words. For a fair start, "
+                    "choose another folder."
+                )
+            recipe, is_resumed_from_earlier = earlier, True
 
     def make() -> PretrainSummary:
         with hosts.failing_together():
@@ -111,7 +114,7 @@ def pretrain(
         # A run with no steps left has not evaluated yet. Any other finds the result cached.
         held_out_loss = held_out().get("held_out_loss") if held_out else None
         summary = _summary(store, config, trainer, result, held_out_loss)
-        if model.source:
+        if model.source and not is_resumed_from_earlier:
             summary["source"] = model.source
         return summary
 

@@ -63,7 +63,7 @@ def _continued_model(
         warn(f"{source} has no masked LM head, so a new one is trained.")
     usage = _usage(store, config) if is_moved else None
     made = with_tokenizer(model, store.tokenizer, config.new_rows, usage, seed)
-    model, facts = made.model, source_facts(source, made, config.new_rows)
+    model, facts = made.model, source_facts(source, made, config.new_rows, is_moved)
     if is_moved:
         say(
             f"{facts['kept_entries']:,} vocabulary entries keep their weights, and "

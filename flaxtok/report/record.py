@@ -78,6 +78,7 @@ def _origins(findings: Findings) -> Iterator[str]:
             continue
         name = Path(name).name if Path(name).is_absolute() else name
         source = next((one.get("source") for one in findings.pretrain_summaries(arm)), None)
+        name = source["model"] if source and source["new_entries"] else name
         export = findings.manifest(arm.exported)
         stated: Mapping[str, Any] = source or (
             export.summary["card"].get("metadata", {}) if export else {}

@@ -12,8 +12,9 @@ from flaxtok.tokenizer.entries import continuing_prefix, entries
 from flaxtok.tokenizer.tokenizer import Tokenizer
 from flaxtok.tokenizer.twins import Speller, has_whole_characters
 
-# In nats. With this, a new Unigram entry beats its own old pieces, and hardly any other reading.
+# In nats, so that a new Unigram entry beats its own old pieces.
 _BONUS_PER_SAVED_TOKEN = 1.0
+_REFILLS = 3
 
 
 class _Candidate(NamedTuple):
@@ -30,14 +31,26 @@ def extended(old: Tokenizer, other: Tokenizer, lines: Sequence[str], most: int |
     Without any lines, every entry counts as if it occurred once.
     """
     require_extendable(old)
-    model = _with_added_tokens(old)
-    add = _ADDERS[model["type"]]
-    add(model, _candidates(old, other, lines), len(model["vocab"]) + (most or other.vocab_size))
-    if len(model["vocab"]) == old.vocab_size:
+    candidates, most = _candidates(old, other, lines), most or other.vocab_size
+    new = _with_entries(old, candidates, most)
+    # The savings follow from how `other` cuts the text, and `old` may never reach such an entry.
+    for _ in range(_REFILLS if lines else 0):
+        used, ids = set(np.unique(new.encode_flat(lines).ids).tolist()), new.backend.get_vocab()
+        kept = [one for one in candidates if one.name not in ids or ids[one.name] in used]
+        if len(kept) == len(candidates):
+            break
+        candidates, new = kept, _with_entries(old, kept, most)
+    if new.vocab_size == old.vocab_size:
         raise UserError(
             "No new entry would save a token: the tokenizer that is to be extended has them all, "
             "or the corpus uses none of them."
         )
+    return new
+
+
+def _with_entries(old: Tokenizer, candidates: list[_Candidate], most: int) -> Tokenizer:
+    model = _with_added_tokens(old)
+    _ADDERS[model["type"]](model, candidates, len(model["vocab"]) + most)
     return Tokenizer(old.pipeline | {"model": model}, old.roles)
 
 

@@ -6,6 +6,7 @@ Two entries are twins if they have the same text, and both start a word or both 
 
 import functools
 import re
+import unicodedata
 
 import tokenizers
 
@@ -15,6 +16,8 @@ from flaxtok.tokenizer.pipeline import is_byte_level
 from flaxtok.tokenizer.tokenizer import Tokenizer
 
 _PART_OF_A_CHARACTER = re.compile(r"<0x[0-9A-F]{2}>")
+# Unicode's categories for the punctuation that is usually written with no space before it.
+_UNSPACED = ("Po", "Pe", "Pf", "Pd", "Pc")
 
 
 def twins(old: Tokenizer, new: Tokenizer) -> dict[int, int]:
@@ -24,19 +27,23 @@ def twins(old: Tokenizer, new: Tokenizer) -> dict[int, int]:
         return {token: token for token in sorted(old_ids.values())}
     old_entries, new_entries, speller = entries(old), entries(new), Speller(old)
     by_piece = {(entry.piece, entry.continues): entry.id for entry in old_entries}
-    by_text = {(entry.text, entry.continues): entry.id for entry in old_entries}
+    # `the` and `the</w>` have one text. Most tokens end their word, so the marked one wins.
+    marked_last = sorted(old_entries, key=lambda entry: len(entry.piece))
+    by_text = {(entry.text, entry.continues): entry.id for entry in marked_last}
+    ending = new.pipeline["model"].get("end_of_word_suffix")
     found = {}
     for entry in new_entries:
-        # A vocabulary without marks uses one entry in both places.
-        other_place = True if entry.continues is None else None
-        matches = (
-            by_piece.get((entry.piece, entry.continues)),
-            by_text.get((entry.text, speller.continues(entry))),
-            by_text.get((entry.text, other_place)),
-            by_text.get((entry.text, None)),
-        )
-        if (match := next((one for one in matches if one is not None), None)) is not None:
-            found[entry.id] = match
+        places = [speller.continues(entry), entry.continues, None]
+        if entry.continues is None:  # A vocabulary without marks uses one entry in both places.
+            places.append(True)
+        matches = [by_text[entry.text, one] for one in places if (entry.text, one) in by_text]
+        # `ing</w>` may be a word or a word's ending. The lower id tends to be the commoner one.
+        if ending and entry.text.isalpha():
+            matches.sort()
+        if (entry.piece, entry.continues) in by_piece:
+            found[entry.id] = by_piece[entry.piece, entry.continues]
+        elif matches:
+            found[entry.id] = matches[0]
     ordinary = {entry.id for entry in new_entries}
     for name, new_id in new_ids.items():
         if new_id not in ordinary and name in old_ids:
@@ -58,10 +65,11 @@ class Speller:
         self._prefix = continuing_prefix(tokenizer)
 
     def continues(self, entry: Entry) -> bool:
-        """A comma continues a word for SentencePiece, but BERT has never been shown a `##,`."""
-        if not (entry.continues and self._prefix):
-            return bool(entry.continues)
-        return len(self._words(f"a{entry.text[0]}")) == 1
+        """In running text a comma continues a word for SentencePiece, and starts one for BERT."""
+        if self._prefix:
+            return bool(entry.continues) and len(self._words(f"a{entry.text[0]}")) == 1
+        # An entry that was given a space mark starts with that, and not with punctuation.
+        return entry.continues or unicodedata.category(entry.piece[0]) in _UNSPACED
 
     def words(self, entry: Entry) -> list[str]:
         """The entry's text as this tokenizer's model gets it. There are none without any text."""
@@ -69,7 +77,7 @@ class Speller:
         if not text:
             return []
         words = self._words(f" {text}" if self._tokenizer.reads_leading_space else text)
-        if words and entry.continues:
+        if words and self.continues(entry):
             words[0] = words[0].removeprefix(self._space)
         return [word for word in words if word]
 

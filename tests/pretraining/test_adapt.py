@@ -112,6 +112,7 @@ def continued(out, **keys):
     return command(out, "--from", "theirs", model={}, new_vocabulary=True, **keys)
 
 
+@pytest.mark.slow
 def test_the_word_table_is_trained_alone_at_first_also_across_a_resumption(cli, source, tmp_path):
     source()
     keys = {"steps": 4, "word_table_first": 0.5, "checkpoint_every": 1, "keep_checkpoints": 4}
@@ -140,6 +141,22 @@ def test_pretraining_records_its_source_for_the_card(cli, source, tmp_path):
     assert "| mit |" in (tmp_path / "exported/README.md").read_text()
 
 
+@pytest.mark.slow
+def test_what_adapt_kept_is_still_on_the_card_after_more_training(cli, source, tmp_path):
+    source()
+    vocabulary = packed() / "tokenizer"
+    kept = cli("adapt", "theirs", "--tokenizer", vocabulary, "--out", "adapted", "--json").json
+    assert cli(*command("more", "--from", "adapted", model={}, steps=0)).status == 0
+    (tmp_path / "topics.yaml").write_text(
+        f"kind: classify\ntrain: {SAMPLE / 'topics.csv'}\nname: t"
+    )
+    task = ("--task", "topics.yaml", "--set=finetune.epochs=1")
+    assert cli("finetune", "more", *task, "--out", "tuned").status == 0
+    assert cli("export", "tuned", "--out", "exported").status == 0
+    card = (tmp_path / "exported/README.md").read_text()
+    assert "| theirs |" in card and f"| new entries | {kept['new_entries']} |" in card
+
+
 def test_a_folder_of_the_first_release_is_kept_with_a_warning(cli, source, tmp_path):
     source()
     assert "earlier release" not in cli(*continued("out", steps=0)).err
@@ -147,6 +164,8 @@ def test_a_folder_of_the_first_release_is_kept_with_a_warning(cli, source, tmp_p
     settings = dict(manifest.recipe.settings["pretrain"])
     del settings["new_rows"]
     recipe = dataclasses.replace(manifest.recipe, settings={"pretrain": settings})
-    artifacts.write_manifest(tmp_path / "out", dataclasses.replace(manifest, recipe=recipe))
+    summary = {key: value for key, value in manifest.summary.items() if key != "source"}
+    earlier = dataclasses.replace(manifest, recipe=recipe, summary=summary)
+    artifacts.write_manifest(tmp_path / "out", earlier)
     again = cli(*continued("out", steps=0))
     assert again.status == 0 and "earlier release" in again.err

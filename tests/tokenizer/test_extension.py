@@ -50,6 +50,13 @@ def test_the_first_entry_is_the_one_that_saves_most_on_the_corpus(name):
         assert [len(one.ids) for one in new.encode([first, second])] == [1, 3]
 
 
+@pytest.mark.parametrize("name", ["wordpiece", "unigram"])
+def test_no_place_goes_to_an_entry_that_the_corpus_never_reaches(name):
+    old = built(name)
+    new = extended(old, larger("byte-bpe"), TEXT, 100)
+    assert set(range(old.vocab_size, new.vocab_size)) <= set(new.encode_flat(TEXT).ids.tolist())
+
+
 def test_a_letter_that_was_unknown_gets_an_entry():
     lines = ["жук " * 50, *TEXT[:20]]
     other = train_on_lines(lines, TokenizerConfig(vocab_size=300), DEFAULT_NORMALIZE)

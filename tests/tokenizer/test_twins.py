@@ -55,3 +55,16 @@ def test_an_entry_is_spelled_with_pieces_for_its_place_in_the_word(old, new):
     assert len(known) > 150
     for entry, pieces in known:
         assert [one.continues for one in pieces] == [entry.continues] + [True] * len(pieces[1:])
+
+
+@pytest.mark.parametrize("old", ["unigram", "byte-bpe"])
+@pytest.mark.parametrize("new", ["wordpiece", "prefix-free", "bpe"])
+def test_a_full_stop_gets_the_row_that_it_has_in_running_text(old, new):
+    [before], [after] = (built(name).encode(["في المدرسة."]) for name in (old, new))
+    assert twins(built(old), built(new))[after.ids[-1]] == before.ids[-1]
+
+
+def test_a_common_word_gets_the_row_of_the_whole_word_from_bpe():
+    [before], [after] = (built(name).encode(["من على"]) for name in ("bpe", "wordpiece"))
+    found = twins(built("bpe"), built("wordpiece"))
+    assert [found[token] for token in after.ids] == before.ids.tolist()
