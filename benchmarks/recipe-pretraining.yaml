@@ -6,7 +6,7 @@ extends: fast-cpu
 
 corpus: {files: [wikipedia-ar], max_characters: 50_000_000}
 tokenizer: {algorithm: wordpiece, vocab_size: 8192}
-pretrain: {steps: 600}
+pretrain: {steps: 400}
 tokenizers:
   whole: {}
   no-neighbours: {model: {init: bert}}

@@ -17,4 +17,4 @@ tokenizers:
   no-epsilon: {finetune: {adam_epsilon: 1e-8}}
   no-topics: {pretrain: {topic_weight: 0}}
 
-tasks: [astd, asnd, {name: anercorp, finetune: {learning_rate: 2e-3}}]
+tasks: [asnd, {name: anercorp, finetune: {learning_rate: 2e-3}}]
