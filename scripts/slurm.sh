@@ -73,13 +73,15 @@ print([job["stage"] for job in jobs if not job["accelerator"]][-1])
 for arm in dict.fromkeys(job["arm"] for job in jobs): print(arm)' <<<"$plan")
   local cpu_stage=${lines[0]} arms=("${lines[@]:1}")
   ((${#arms[@]})) || die "$input has no arms."
-  submit pack --ntasks=1 "${cpu_flags[@]}" "$job" 0 "${study[@]}" --until "$cpu_stage"
+  # The study may insist on a GPU, which the first and the last job do not have.
+  local anywhere=("${study[@]}" --set hardware.platform=auto)
+  submit pack --ntasks=1 "${cpu_flags[@]}" "$job" 0 "${anywhere[@]}" --until "$cpu_stage"
   submit arm "--dependency=afterok:$job_id" --kill-on-invalid-dep=yes \
     "--array=0-$((${#arms[@]} - 1))" --ntasks=1 "${train_flags[@]}" \
     "$job" "${#arms[@]}" "${arms[@]}" "${study[@]}" "${platform[@]}"
   # Not afterany: the report job would then train a failed arm itself, without a GPU.
   submit report "--dependency=afterok:$job_id" --kill-on-invalid-dep=yes \
-    --ntasks=1 "${cpu_flags[@]}" "$job" 0 "${study[@]}"
+    --ntasks=1 "${cpu_flags[@]}" "$job" 0 "${anywhere[@]}"
 }
 
 submit_pretrain() {

@@ -32,7 +32,10 @@ if ((status == 143)) && ! $ended_by_slurm; then
   if ((SECONDS < 60)); then
     echo "Error: stopped within a minute of starting. Ask for a longer --time." >&2
   else
-    scontrol requeue "$SLURM_JOB_ID"
+    # One task of an array has the id of the whole array, which would requeue all of its tasks.
+    job=$SLURM_JOB_ID
+    [[ -z $SLURM_ARRAY_JOB_ID ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+    scontrol requeue "$job"
   fi
 fi
 exit "$status"

@@ -10,7 +10,7 @@
 #   --bucket URL     Receives checkpoints/, logs/ and, at the end, model/.
 #   --create FLAG    A further flag for `gcloud compute tpus tpu-vm create`, such as --spot.
 #                    Repeatable.
-#   --delete         Delete the TPU when the run has finished.
+#   --delete         Delete the TPU when the run has finished, or has failed for good.
 #   --dry-run        Print the commands of an unbroken run and change nothing.
 set -eo pipefail
 # shellcheck source=scripts/common.sh
@@ -41,6 +41,15 @@ bucket=${bucket%/}
 [[ -f $config ]] || die "$config: no such file."
 [[ $store == gs://?* || -f $store/manifest.json ]] || die "$store is not the output of flaxtok pack."
 need_program gcloud "Install the Google Cloud CLI."
+
+# gcloud copies to several hosts only if its key is in the SSH agent, and says so once the pod is
+# billed. A type of up to 8, such as v4-8, may be a single host.
+key=~/.ssh/google_compute_engine
+if ! $dry_run && [[ $type =~ -([0-9]+)$ ]] && ((10#${BASH_REMATCH[1]} > 8)) &&
+  command -v ssh-add >/dev/null && ! ssh-add -T "$key.pub" 2>/dev/null; then
+  die "a pod needs gcloud's key in the SSH agent. Run: eval \"\$(ssh-agent)\" && ssh-add $key" \
+    "(gcloud compute config-ssh makes the key, if you have none)."
+fi
 
 tpu() { run gcloud compute tpus tpu-vm "$@" "--zone=$zone" --quiet; }
 on_all_hosts() { tpu ssh "$name" --worker=all "--command=$1"; }
@@ -74,7 +83,11 @@ finish() {
 
 give_up() {
   on_all_hosts "tail -n 20 flaxtok-job/log" >&2 || true
-  say "Error: $2 The TPU $name still exists, and is billed."
+  if $delete && tpu delete "$name"; then
+    say "Error: $2 The TPU $name was deleted. Any checkpoints are in $bucket."
+  else
+    say "Error: $2 The TPU $name still exists, and is billed."
+  fi
   exit "$1"
 }
 
@@ -108,7 +121,7 @@ supervise() {
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 run tar -czf "$scratch/flaxtok-job.tar.gz" -C "$root" --exclude=__pycache__ \
-  pyproject.toml README.md flaxtok configs scripts
+  pyproject.toml constraints.txt README.md flaxtok configs scripts
 if [[ $store != gs://* ]]; then
   run gcloud storage rsync --recursive "$store" "$bucket/store"
   store=$bucket/store

@@ -1,5 +1,6 @@
 """What this machine offers flaxtok, and what is wrong with it."""
 
+import functools
 import importlib.metadata
 import os
 import platform
@@ -24,7 +25,13 @@ _LIBRARIES = (
     "datasets",
     "numpy",
 )
-_OPTIONAL_LIBRARIES = ("jax-cuda13-plugin", "libtpu", "tensorflow-datasets", "torch")
+_OPTIONAL_LIBRARIES = (
+    "jax-cuda13-plugin",
+    "jax-cuda12-plugin",
+    "libtpu",
+    "tensorflow-datasets",
+    "torch",
+)
 _GIGABYTE = 1e9
 _LOW_DISK_GIGABYTES = 5
 
@@ -64,8 +71,14 @@ def examine(folder: Path) -> Examination:
         problems.append(f"JAX cannot run the model here. {type(error).__name__}: {cause}")
     warnings = []
     if devices.get("platform") == "cpu" and shutil.which("nvidia-smi"):
-        chosen = os.environ.get("JAX_PLATFORMS")
-        remedy = "Unset JAX_PLATFORMS" if chosen else "Run `pip install '.[cuda]'` in the clone"
+        remedy = "Run `scripts/setup.sh cuda` in the clone"
+        if os.environ.get("JAX_PLATFORMS"):
+            remedy = "Unset JAX_PLATFORMS"
+        elif installed["jax-cuda13-plugin"]:
+            remedy = (
+                "CUDA 13 needs driver 580 or later. For an older one, install the [cuda12] extra "
+                "in a new environment"
+            )
         warnings.append(f"This machine has an NVIDIA driver, but JAX uses the CPU. {remedy}.")
     if free_gigabytes < _LOW_DISK_GIGABYTES:
         warnings.append(f"Only {free_gigabytes} GB is free. Checkpoints may fill the disk.")
@@ -100,7 +113,7 @@ def _devices() -> Devices:
 
 
 def _attention() -> dict[str, str]:
-    """The default kernel, under `route`, and each kernel's result on a tiny packed batch."""
+    """The default kernel, under `route`, and whether each kernel's two passes are right."""
     import jax
     import numpy as np
 
@@ -108,12 +121,17 @@ def _attention() -> dict[str, str]:
     from flaxtok.model.attention import attend, check_attention
     from flaxtok.model.execution import AttentionKernel, Execution
 
-    operands = np.random.default_rng(0).standard_normal((3, 1, 128, 2, 64), np.float32)
-    segments_BT = np.repeat(np.array([[1, 2]], np.int32), 64, axis=1)
+    # An odd length, which the fused kernels only take with padding.
+    *operands, cotangent = np.random.default_rng(0).standard_normal((4, 1, 127, 2, 64), np.float32)
+    segments_BT = jax.numpy.repeat(np.array([[1, 2]], np.int32), np.array([64, 63]), axis=1)
 
-    def outputs(execution: Execution) -> jax.Array:
-        jitted = jax.jit(attend, static_argnums=5)
-        return jitted(*operands, segments_BT, segments_BT, execution, None)
+    @functools.partial(jax.jit, static_argnums=0)
+    def outputs(execution: Execution) -> list[jax.Array]:
+        def forward(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+            return attend(query, key, value, segments_BT, segments_BT, execution, None)
+
+        context, backward = jax.vjp(forward, *operands)
+        return [context, *backward(cotangent)]
 
     expected = outputs(Execution("float32", attention="xla"))
     kernels = {}

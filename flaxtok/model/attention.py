@@ -29,16 +29,14 @@ def attend(
 ) -> jax.Array:
     """Each query reads only its own segment. Returns [B, Q, N, H]."""
     query_BQNH = query_BQNH / math.sqrt(query_BQNH.shape[-1])
-    visible_B1QT = query_segments_BQ[:, None, :, None] == segments_BT[:, None, None, :]
     # The last layer has only the few picked queries, for which a fused kernel gains nothing.
     if execution.attention == "xla" or query_BQNH.shape != key_BTNH.shape:
+        visible_B1QT = query_segments_BQ[:, None, :, None] == segments_BT[:, None, None, :]
         return _masked(query_BQNH, key_BTNH, value_BTNH, visible_B1QT, execution, dropout_key)
 
     query, key, value = (x.astype(execution.dtype) for x in (query_BQNH, key_BTNH, value_BTNH))
     if execution.attention == "cudnn":
-        context_BTNH = jax.nn.dot_product_attention(
-            query, key, value, mask=visible_B1QT, scale=1.0, implementation="cudnn"
-        )
+        context_BTNH = _cudnn([query, key, value], query_segments_BQ, segments_BT)
     else:
         context_BTNH = _splash([query, key, value], query_segments_BQ, segments_BT)
     return context_BTNH.astype(jnp.float32)
@@ -144,6 +142,19 @@ def _masked(
     weights_BNQT = jax.nn.softmax(scores_BNQT)
     weights_BNQT = dropout(weights_BNQT, execution.attention_dropout, dropout_key)
     return product("bnqt,btnh->bqnh", execution.dtype, weights_BNQT, value_BTNH)
+
+
+def _cudnn(
+    operands: list[jax.Array], query_segments_BT: jax.Array, segments_BT: jax.Array
+) -> jax.Array:
+    length = segments_BT.shape[1]
+    extra = (0, length % 2)  # With a mask, its backward pass refuses an odd length.
+    query, key, value = (jnp.pad(x, ((0, 0), extra, (0, 0), (0, 0))) for x in operands)
+    asking_BT, read_BT = (jnp.pad(x + 1, ((0, 0), extra)) for x in (query_segments_BT, segments_BT))
+    visible_B1TT = asking_BT[:, None, :, None] == read_BT[:, None, None, :]
+    return jax.nn.dot_product_attention(
+        query, key, value, mask=visible_B1TT, scale=1.0, implementation="cudnn"
+    )[:, :length]
 
 
 def _splash(

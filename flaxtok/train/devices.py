@@ -52,8 +52,10 @@ def start(hardware: HardwareConfig) -> None:
             f"JAX cannot start ({cause}). Check JAX_PLATFORMS, and run `flaxtok doctor`."
         ) from None
     if hardware.platform not in ("auto", found):
-        extra = {"gpu": "cuda", "tpu": "tpu"}.get(hardware.platform)
-        remedy = f"Install flaxtok's [{extra}] extra" if extra else "Set JAX_PLATFORMS=cpu"
+        remedy = {
+            "gpu": "Install flaxtok's [cuda] extra, or [cuda12] for a driver before 580",
+            "tpu": "Install flaxtok's [tpu] extra",
+        }.get(hardware.platform, "Set JAX_PLATFORMS=cpu")
         raise UserError(
             f"hardware.platform is {hardware.platform}, but JAX runs on {found}. "
             f"{remedy}, and check with `flaxtok doctor`."

@@ -27,7 +27,7 @@ class Machine:
         shutil.copytree(ROOT / "scripts", self.clone / "scripts")
         for name in ("flaxtok", "configs"):
             (self.clone / name).mkdir()
-        for name in ("pyproject.toml", "README.md"):
+        for name in ("pyproject.toml", "constraints.txt", "README.md"):
             (self.clone / name).touch()
         self.programs.mkdir()
         (folder / "calls").mkdir()

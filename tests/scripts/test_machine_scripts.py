@@ -35,6 +35,18 @@ def test_setup_installs_the_clone_and_not_a_name(machine, hardware, extra):
     assert not machine.calls("python3", "-m")
 
 
+@pytest.mark.parametrize(
+    ("gpu", "extra"),
+    [("580.65.06, 9.0", "cuda"), ("550.54.15, 8.0", "cuda12"), ("580.65.06, 7.0", "cuda12")],
+)
+def test_setup_pins_versions_and_takes_the_cuda_that_the_machine_can_run(machine, gpu, extra):
+    machine.mock("python3")
+    machine.mock("nvidia-smi", f"echo '{gpu}'")
+    install = shlex.split(machine.run("setup.sh", "--dry-run", "cuda").stdout.splitlines()[1])
+    assert install[-1] == f"{machine.clone}[{extra}]"
+    assert f"{machine.clone}/constraints.txt" in install
+
+
 def test_setup_fetches_a_python_where_the_machine_has_an_old_one(machine):
     machine.mock("python3", "exit 1")
     assert "--python 3.12" in machine.run("setup.sh", "--dry-run", "tpu").stdout

@@ -5,6 +5,7 @@ import pytest
 from tests.study.conftest import write_study
 
 GPU = ["--set", "hardware.platform=gpu"]
+ANYWHERE = ["--set", "hardware.platform=auto"]
 
 
 @pytest.fixture
@@ -32,11 +33,11 @@ def test_a_study_is_packed_then_trained_by_arm_then_merged(cluster, awkward):
     assert {"--dependency=afterok:2", "--mem=1G"} <= set(report)
     assert not {"--gres=gpu:1", "--time=5"} & {*pack, *report}
     study = ["run", "s.yaml", "--out", awkward, "--set", awkward]
-    assert run_job(cluster, pack) == [*study, "--until", "pack"]
+    assert run_job(cluster, pack) == [*study, *ANYWHERE, "--until", "pack"]
     for index, arm in enumerate(arms):
         given = run_job(cluster, array, SLURM_ARRAY_TASK_ID=str(index))
         assert given == [*study, *GPU, f"--only={arm}"]
-    assert run_job(cluster, report) == study
+    assert run_job(cluster, report) == [*study, *ANYWHERE]
     assert not (cluster.folder / "ran").exists()
 
 
@@ -95,3 +96,10 @@ def test_only_a_save_before_the_time_limit_is_queued_again(cluster, ending, seco
     finished = cluster.run("slurm_job.sh", "0", "flaxtok", SLURM_JOB_ID="7", SECONDS=seconds)
     assert finished.returncode == int(ending.split()[-1])
     assert cluster.calls("scontrol") == [["requeue", "7"]] * is_requeued
+
+
+def test_the_task_that_has_the_arrays_id_requeues_only_itself(cluster):
+    cluster.mock("flaxtok", "exit 143")
+    ids = {"SLURM_JOB_ID": "7", "SLURM_ARRAY_JOB_ID": "7", "SLURM_ARRAY_TASK_ID": "1"}
+    cluster.run("slurm_job.sh", "2", "a", "b", "flaxtok", SECONDS="600", **ids)
+    assert cluster.calls("scontrol") == [["requeue", "7_1"]]

@@ -132,3 +132,22 @@ def test_a_dry_run_calls_nothing(machine, launch):
 def test_a_mistake_stops_before_any_call(machine, launch, flag, value, message):
     assert message in launch(flag, value).stderr
     assert not machine.calls()
+
+
+def test_a_pod_is_not_created_without_the_key_in_the_agent(machine, launch):
+    machine.mock("ssh-add", "exit 1")
+    refused = launch()
+    assert refused.returncode == 2 and "ssh-add" in refused.stderr
+    assert not machine.calls("gcloud")
+    assert launch("--type", "v4-8").returncode == 0
+    machine.mock("ssh-add")
+    assert launch().returncode == 0
+
+
+def test_a_tpu_that_is_given_up_is_deleted_if_that_was_asked_for(machine, launch):
+    machine.mock("gcloud", "[[ $4 != scp ]] || exit 1" + GCLOUD)
+    assert "is billed" in launch().stderr
+    assert not machine.calls(*TPU, "delete")
+    finished = launch("--delete")
+    assert finished.returncode == 1 and "was deleted" in finished.stderr
+    assert not (machine.folder / "state").exists()
