@@ -1,5 +1,5 @@
 # Do cuts at clitics help? Unigram with and without the built-in segmenter, on arabic-fast-seeds.
-# docs/findings.md has its results.
+# It has not been run yet.
 #
 #   flaxtok run morphemes
 #

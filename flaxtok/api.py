@@ -42,14 +42,16 @@ def run_study(
     overrides: Sequence[str] = (),
     until: str = "report",
     only: Sequence[str] = (),
+    jobs: int | None = 1,
 ) -> RunResult:
     """Run a study as `flaxtok run` does. Call it again to resume.
 
     `study` is a file, the name of a shipped config, or a dict with a study's keys.
     `overrides` are `KEY=VALUE` strings. A job that fails is listed in the result's `failures`,
-    and the others go on.
+    and the others go on. More than one of `jobs` run in processes of their own, and None chooses
+    their number as the command does.
     """
-    run = run_jobs(load_study(study, _as_list(overrides)), out, until, _as_list(only))
+    run = run_jobs(load_study(study, _as_list(overrides)), out, until, _as_list(only), jobs)
     folder, failures = run.plan.folder, list(run.failures.values())
     if summary := _write_outputs(run):
         return RunResult(folder, failures, summary.verdict, summary.columns, summary.rows)

@@ -1,7 +1,14 @@
 """A stage's output: a locked folder whose manifest says what made it and what it holds."""
 
 from flaxtok.artifacts.contents import changed_files, require_intact
-from flaxtok.artifacts.disk import cache_folder, flush_to_disk, locked, write_atomically, write_json
+from flaxtok.artifacts.disk import (
+    cache_folder,
+    flush_to_disk,
+    is_locked,
+    locked,
+    write_atomically,
+    write_json,
+)
 from flaxtok.artifacts.documents import Documents
 from flaxtok.artifacts.hashes import HashedFile, digest, file_digest, hash_file
 from flaxtok.artifacts.lifecycle import (
@@ -48,6 +55,7 @@ __all__ = [
     "hash_file",
     "is_current",
     "is_finished",
+    "is_locked",
     "locked",
     "mismatch",
     "peek",

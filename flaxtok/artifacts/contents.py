@@ -94,6 +94,16 @@ def remove_files(folder: Path, manifest: Manifest, *, resumes: bool) -> None:
         layout.record_checkpoint_directory(folder, None)
 
 
+def remove_listed_checkpoints(folder: Path, manifest: Manifest) -> None:
+    """Only those in the folder itself. Any file that is not as written stays where it is."""
+    for name, file in (manifest.files or {}).items():
+        path = folder / name
+        is_inside = path.resolve().is_relative_to(folder.resolve() / layout.CHECKPOINTS)
+        if is_inside and file.matches(path):
+            path.unlink()
+            remove_empty_parents(path, folder)
+
+
 def set_aside_all(folder: Path, manifest: Manifest) -> None:
     """For files that nothing vouches for. A checkpoint stays if it names this recipe."""
     for name in _names(manifest.recipe.kind):

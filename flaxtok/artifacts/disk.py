@@ -1,6 +1,7 @@
 """Writing that survives a kill, and a folder's lock."""
 
 import contextlib
+import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -48,6 +49,16 @@ def remove_empty_parents(path: Path, below: Path) -> None:
         while below in path.parent.parents:
             path = path.parent
             path.rmdir()
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether some process is writing the folder. Asking writes nothing."""
+    try:
+        with (folder / LOCK).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 @contextlib.contextmanager

@@ -157,6 +157,7 @@ def discard(folder: Path) -> None:
     """Remove flaxtok's files from an artifact, and the folder too if they were all that it held."""
     with locked(folder):
         if found := readable_manifest(folder):
+            contents.remove_listed_checkpoints(folder, found)
             _remove(folder, found, resumes=False)
         settle(folder)
         for name in _BOOKKEEPING:

@@ -15,6 +15,7 @@ from flaxtok.cli.doctor import doctor
 from flaxtok.cli.export import export
 from flaxtok.cli.fill import fill
 from flaxtok.cli.finetune import evaluate, finetune, predict
+from flaxtok.cli.folder import clean, status
 from flaxtok.cli.pretrain import pretrain
 from flaxtok.cli.process import tune_for_jax
 from flaxtok.cli.run import init, run
@@ -54,8 +55,8 @@ def _is_not_about_a_full_disk(record: logging.LogRecord) -> bool:
 
 
 for command in (
-    run, screen, init, pack.pack, pretrain, adapt, finetune, evaluate, predict, fill, export,
-    bench, doctor,
+    run, screen, status, clean, init, pack.pack, pretrain, adapt, finetune, evaluate, predict,
+    fill, export, bench, doctor,
 ):  # fmt: skip
     app.command()(command)
 app.add_typer(tokenizer, name="tokenizer")

@@ -1,5 +1,6 @@
 """Tuning that affects the whole process, and so is the program's to do and never the library's."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
@@ -31,6 +32,21 @@ def tune_for_training() -> None:
     """
     if _is_glibc_without_accelerator():
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def keep_to_cores(cores: list[int]) -> None:
+    """Call after `tune_for_jax`. It takes effect once JAX has counted the cores.
+
+    XLA splits its sums by that count, so with fewer it would round unlike a run on all of them.
+    """
+
+    def tune_and_move() -> None:
+        _tune_for_backend()
+        for thread in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), cores)
+
+    hooks.after_jax_starts = tune_and_move
 
 
 def hide_accelerators() -> None:

@@ -36,6 +36,14 @@ def run(
     only: Annotated[
         list[str] | None, typer.Option(metavar="ARM", help="Run just this arm. Repeatable.")
     ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="Run this many jobs side by side.  [default: 1, or small models share out GPUs]",
+        ),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the stages and their cost, and stop.")
     ] = False,
@@ -60,7 +68,7 @@ def run(
         tune_for_training()
     from flaxtok.api import run_study
 
-    result = run_study(study, out, **options)
+    result = run_study(study, out, jobs=jobs, **options)
     if as_json:
         failures = [str(error) for error in result.failures]
         print_json(vars(result) | {"folder": str(result.folder), "failures": failures})

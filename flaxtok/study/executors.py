@@ -1,4 +1,4 @@
-"""Runs jobs: one by itself, or a whole graph of them one after another."""
+"""Runs jobs: one by itself, or a whole graph of them one after another in this process."""
 
 import traceback
 from collections.abc import Mapping
@@ -124,12 +124,12 @@ def run_serially(plan: Plan, graph: JobGraph, earlier: EarlierFolders) -> Failur
     failures: Failures = {}
     for stage in STAGES:
         jobs = [job for job in graph if job.stage == stage]
-        _explain_redoing(plan, jobs, earlier)
+        explain_redoing(plan, jobs, earlier)
         _run_stage(plan, stage, jobs, failures)
     return failures
 
 
-def _explain_redoing(plan: Plan, jobs: list[Job], earlier: EarlierFolders) -> None:
+def explain_redoing(plan: Plan, jobs: list[Job], earlier: EarlierFolders) -> None:
     """One line for each cause that makes a job of the last run be done again."""
     by_cause: dict[str, list[str]] = {}
     for job in jobs:
@@ -173,20 +173,15 @@ def _run_stage(plan: Plan, stage: Stage, jobs: list[Job], failures: Failures) ->
             continue
         if plan.finished_folder(job) and not spans_hosts:
             cached.add(output.folder)
-        elif error := _attempt(plan, job, may_fail=not spans_hosts):
-            failures[output.folder] = error
-            if job.kind != "export":
-                artifacts.record_failure(output.folder, output.recipe, str(error))
-            warning = f"{job.name} failed: {error}"
+        elif error := attempt(plan, job, may_fail=not spans_hosts):
+            warning = note_failure(job, output, error, failures)
             if stage == "tokenizer":
                 held_warnings.append(warning)
             else:
                 warn(warning)
         else:
             made.add(output.folder)
-            if manifest := artifacts.peek(output.folder):
-                count = f"[{place}/{len(jobs)}] " if stage == "finetune" else ""
-                say(f"{count}{job.name}: {_headline(manifest)}{manifest.seconds:,.0f} s")
+            announce(job, output, f"[{place}/{len(jobs)}] " if stage == "finetune" else "")
     # Without any tokenizer nothing can follow, and one error says more than a warning for each arm.
     if held_warnings and not made and not cached:
         raise next(iter(failures.values()))
@@ -196,7 +191,20 @@ def _run_stage(plan: Plan, stage: Stage, jobs: list[Job], failures: Failures) ->
         say(f"{stage}: {len(cached):,} cached")
 
 
-def _attempt(plan: Plan, job: Job, may_fail: bool) -> Exception | None:
+def note_failure(job: Job, output: JobOutput, error: Exception, failures: Failures) -> str:
+    """Returns the warning."""
+    failures[output.folder] = error
+    if job.kind != "export":
+        artifacts.record_failure(output.folder, output.recipe, str(error))
+    return f"{job.name} failed: {error}"
+
+
+def announce(job: Job, output: JobOutput, count: str) -> None:
+    if manifest := artifacts.peek(output.folder):
+        say(f"{count}{job.name}: {_headline(manifest)}{manifest.seconds:,.0f} s")
+
+
+def attempt(plan: Plan, job: Job, may_fail: bool) -> Exception | None:
     """The job's error, if it has one. A signal or a full disk is raised, to stop the whole run."""
     try:
         run_job(plan, job)

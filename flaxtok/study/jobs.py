@@ -59,6 +59,10 @@ class Job:
         return _STAGE_OF_KIND[self.kind]
 
     @property
+    def runs_a_model(self) -> bool:
+        return self.kind not in ("tokenizer", "pack", "analyses", "baseline")
+
+    @property
     def name(self) -> str:
         """What messages call it. No two jobs of a study have the same."""
         match self.kind:

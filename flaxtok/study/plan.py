@@ -74,7 +74,7 @@ class Plan:
         self.study, self.folder, self.tasks = study, folder, tasks
         self.graph = job_graph(study)
         self.arms = {arm.name: arm for arm in study.arms}
-        self._input_files = input_files
+        self.input_files = input_files
         self._corpora: dict[CorpusConfig, Corpus] = {}
         self._task_configs = {task.name: task for task in study.config.tasks}
         self._load_tokenizer = functools.cache(Tokenizer.load)
@@ -129,7 +129,7 @@ class Plan:
     def require_unchanged_inputs(self) -> None:
         for corpus in self._corpora.values():
             corpus.require_unchanged()
-        for file in self._input_files:
+        for file in self.input_files:
             if file.has_changed():
                 raise UserError(f"{file.path} changed after the run had started. Run it again.")
 

@@ -26,6 +26,7 @@ from flaxtok.study.folder import (
 )
 from flaxtok.study.inputs import input_files
 from flaxtok.study.jobs import Job, Stage, export_job, parse_stage, stages_until
+from flaxtok.study.parallel import run_side_by_side, slots_for
 from flaxtok.study.plan import Plan, hub_offline
 from flaxtok.study.results import ArmResults, Cell, Results, read_artifact_list
 from flaxtok.study.spec.arms import Arm
@@ -44,7 +45,10 @@ class Run:
     failures: Failures
 
 
-def run_jobs(study: Study, out: str | Path | None, until: str, only: Sequence[str]) -> Run:
+def run_jobs(
+    study: Study, out: str | Path | None, until: str, only: Sequence[str], jobs: int | None = 1
+) -> Run:
+    """With `jobs` None, small models share out the GPUs."""
     arms, last = study.select(only), parse_stage(until)
     if study.config.hardware.spans_hosts and "finetune" in stages_until(last):
         say("Several hosts only pretrain. Afterwards, run the study on one host for the rest.")
@@ -58,7 +62,11 @@ def run_jobs(study: Study, out: str | Path | None, until: str, only: Sequence[st
     check_study(plan, arms, last)
     add_missing_poolers(plan)
     graph, earlier = plan.graph.select(arms, last), read_artifact_list(folder)
-    open_folder(plan, has_work=not all(map(plan.finished_folder, graph)))
+    unfinished = [job for job in graph if not plan.finished_folder(job)]
+    slots = slots_for(plan, unfinished, jobs)
+    open_folder(plan, has_work=bool(unfinished))
+    if slots:
+        return Run(plan, stages, run_side_by_side(plan, graph, earlier, slots))
     return Run(plan, stages, run_serially(plan, graph, earlier))
 
 

@@ -1,8 +1,12 @@
 """Real runs of the smallest study. Nearly all share one model shape, and so one compilation."""
 
 import csv
+import dataclasses
 import json
 import shutil
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -294,6 +298,66 @@ def test_existing_models_join_as_they_are_without_their_prefix_or_trained_furthe
     assert weights[0] == weights[3] == (here / "theirs/model.safetensors").read_bytes()
     assert weights[1] != weights[2]
     assert [arm for arm, _ in summaries(here / "run", "pretrain")] == ["further", "vocabulary"]
+
+
+def test_status_tells_done_running_pending_and_failed_jobs_apart(here, cli):
+    def counts():
+        found = cli("status", "run", "--json").json
+        return [found[state] for state in ("done", "running", "pending", "failed")], found
+
+    (total, *others), found = counts()
+    assert (total, others, found["seconds_left"]) == (len(found["jobs"]), [0, 0, 0], 0)
+    listed = [row for row in rows(here / "run/artifacts.csv") if row["arm"] == "bytes"]
+    [pretraining] = [r for r in listed if (r["stage"], r["pretrain_seed"]) == ("pretrain", "1")]
+    folder = here / "run" / pretraining["folder"]
+    manifest = artifacts.peek(folder)
+    artifacts.write_manifest(folder, dataclasses.replace(manifest, finished=False))
+    (folder / "metrics.jsonl").unlink()
+    # The pretraining, its fine-tuning and its pseudo-likelihood.
+    assert counts()[0] == [total - 3, 0, 3, 0] and counts()[1]["seconds_left"] > 0
+    with artifacts.locked(folder):
+        assert counts()[0] == [total - 3, 1, 2, 0]
+        assert "Running: bytes: pretrain, seed 1" in cli("status", "run").out
+    artifacts.record_failure(folder, manifest.recipe, "no memory")
+    assert counts()[0] == [total - 3, 0, 0, 3]
+    assert "Failed: bytes: pretrain, seed 1: no memory" in cli("status", "run").out
+    for command in ("status", "clean"):
+        assert "not the folder of a study's run" in cli(command, "run/models").err
+
+
+def test_clean_removes_what_the_study_no_longer_uses_and_nothing_of_the_users(here, cli):
+    assert cli("clean", "run", "--json").json == {"folders": [], "bytes": 0}
+    dropped = [here / "run" / r["folder"] for r in rows(here / "run/artifacts.csv")]
+    study = write_study(here, tokenizers={"wp": ARMS["wp"]})
+    run_study(study, "run")
+    dropped = set(dropped) - {here / "run" / r["folder"] for r in rows(here / "run/artifacts.csv")}
+    notes = min(one for one in dropped if one.parent.name == "pretrain") / "checkpoints/notes.txt"
+    notes.write_text("mine")
+    before = times(here)
+    planned = cli("clean", "run", "--dry-run", "--json").json
+    assert times(here) == before and dropped < {here / one for one in planned["folders"]}
+    assert cli("clean", "run", "--json").json["bytes"] == planned["bytes"] - len("mine")
+    assert [path for one in dropped for path in one.rglob("*") if path.is_file()] == [notes]
+    assert {job["status"] for job in dry_run(study, "run")["jobs"]} == {"cached"}
+
+
+def test_clean_keeps_what_a_job_without_its_inputs_may_turn_out_to_need(here, cli):
+    tokenizer = next(r for r in rows(here / "run/artifacts.csv") if r["stage"] == "tokenizer")
+    shutil.rmtree(here / "run" / tokenizer["folder"])
+    finished = cli("clean", "run", "--json")
+    assert not finished.json["folders"] and "Finish the run first" in finished.err
+
+
+def test_two_jobs_give_the_serial_results_also_after_a_kill(here):
+    command = [sys.executable, "-m", "flaxtok", "run", "study.yaml", "--out", "two", "--jobs", "2"]
+    with subprocess.Popen(command) as process:
+        while not list(here.glob("two/artifacts/pretrain/*/metrics.jsonl")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.kill()
+    assert not run_study("study.yaml", "two", jobs=2).failures
+    for name in ("results.csv", "models/wp/model.safetensors"):
+        assert (here / "two" / name).read_bytes() == (here / "run" / name).read_bytes()
 
 
 def test_the_report_and_the_cards_name_the_model_that_got_another_vocabulary(here):

@@ -179,10 +179,10 @@ def _large_model_settings(arm: Arm) -> RawSettings:
     if arm.existing_model and arm.pretrains:
         sections["pretrain"] = arm.settings.pretrain.large_model
     given = {section: keys for section, keys in sections.items() if keys}
-    return given if given and _has_large_model(arm) else {}
+    return given if given and has_large_model(arm) else {}
 
 
-def _has_large_model(arm: Arm) -> bool:
+def has_large_model(arm: Arm) -> bool:
     if not arm.existing_model:
         return is_large(arm.settings.model.shape(vocab_size=0))
     from flaxtok.hub.load import model_shape

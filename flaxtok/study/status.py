@@ -1,0 +1,121 @@
+"""How far a run is, read from its folder alone, so that any shell or machine can ask."""
+
+import collections
+import statistics
+from pathlib import Path
+from typing import Literal, TypedDict
+
+from flaxtok import artifacts
+from flaxtok.data.labelled.load import is_available, load_task
+from flaxtok.errors import UserError, missing_file
+from flaxtok.study.folder import STUDY_FILE
+from flaxtok.study.jobs import Job
+from flaxtok.study.plan import JobOutput, Plan, hub_offline
+from flaxtok.study.spec.study import load_study
+from flaxtok.train.metrics import read_metrics
+
+State = Literal["done", "running", "pending", "failed"]
+
+
+class JobState(TypedDict):
+    name: str
+    stage: str
+    state: State
+    error: str
+
+
+class RunStatus(TypedDict):
+    """What `flaxtok status --json` prints."""
+
+    done: int
+    running: int
+    pending: int
+    failed: int
+    seconds_left: float | None
+    """An estimate. None until a pretraining and a fine-tuning have shown their speed."""
+    jobs: list[JobState]
+
+
+def require_run(folder: Path) -> None:
+    if not folder.exists():
+        raise missing_file(folder)
+    manifest = artifacts.peek(folder)
+    if manifest is None or manifest.recipe.kind != "run" or not (folder / STUDY_FILE).exists():
+        raise UserError(f"{folder} is not the folder of a study's run.")
+
+
+def stored_plan(folder: Path) -> Plan:
+    """Of the study that the folder describes, with those of its tasks that are on this machine."""
+    with hub_offline():
+        study = load_study(folder / STUDY_FILE)
+    tasks = {task.name: load_task(task) for task in study.config.tasks if is_available(task)}
+    return Plan(study, folder, tasks)
+
+
+def resolved_outputs(plan: Plan) -> dict[Job, JobOutput | None]:
+    """None for a job whose inputs are unfinished, or not on this machine."""
+    known = {name for name, arm in plan.arms.items() if plan.has_inputs(arm)}
+    with hub_offline():
+        return {job: plan.resolve(job) if job.arm in known else None for job in plan.graph}
+
+
+def run_status(folder: Path) -> RunStatus:
+    require_run(folder)
+    plan = stored_plan(folder)
+    outputs, jobs = resolved_outputs(plan), dict[Job, JobState]()
+    for job, output in outputs.items():
+        error = next(filter(None, (jobs[one]["error"] for one in plan.graph.needs[job])), "")
+        state: State = "failed" if error else "pending"
+        if output and plan.finished_folder(job):
+            state = "done"
+        elif output and artifacts.is_locked(output.folder):
+            state = "running"
+        elif output and (error := output.stored_error):
+            state = "failed"
+        jobs[job] = JobState(name=job.name, stage=job.stage, state=state, error=error)
+    counts = collections.Counter(one["state"] for one in jobs.values())
+    return RunStatus(
+        done=counts["done"],
+        running=counts["running"],
+        pending=counts["pending"],
+        failed=counts["failed"],
+        seconds_left=_seconds_left(plan, outputs, {job: jobs[job]["state"] for job in jobs}),
+        jobs=list(jobs.values()),
+    )
+
+
+def _seconds_left(
+    plan: Plan, outputs: dict[Job, JobOutput | None], states: dict[Job, State]
+) -> float | None:
+    """Each job is taken to last as long as others of its kind did, on its task if any has run."""
+    seconds: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
+    shares_done: dict[Job, float] = {}
+    for job, output in outputs.items():
+        if output is None or (job.kind == "pretrain" and plan.arms[job.arm].is_control):
+            continue
+        whole = None
+        if states[job] == "done":
+            whole = artifacts.read(output.folder, output.recipe.kind).seconds
+        elif job.kind == "pretrain" and (progress := _pretraining_progress(plan, job, output)):
+            shares_done[job], whole = progress
+        if whole is not None:
+            for key in {(job.kind, job.task), (job.kind, "")}:
+                seconds[key].append(whole)
+    left = 0.0
+    for job in (job for job in states if states[job] in ("running", "pending")):
+        if alike := seconds[job.kind, job.task] or seconds[job.kind, ""]:
+            left += statistics.fmean(alike) * (1 - shares_done.get(job, 0))
+        elif job.kind in ("pretrain", "finetune"):
+            return None
+    busy = {output.folder for job, output in outputs.items() if output and states[job] == "running"}
+    return round(left / max(len(busy), 1), 1)
+
+
+def _pretraining_progress(plan: Plan, job: Job, output: JobOutput) -> tuple[float, float] | None:
+    """The share that is done and the seconds of the whole, where the budget is given in steps."""
+    steps = plan.arms[job.arm].settings.pretrain.steps
+    records = [one for one in read_metrics(output.folder) if one.get("tokens_per_second")]
+    if not steps or not records:
+        return None
+    share = records[-1]["step"] / steps
+    return share, records[-1]["tokens"] / records[-1]["tokens_per_second"] / share
