@@ -1,5 +1,4 @@
 # arabic-cpu with three pretraining seeds, a control, and one task from each of seven groups.
-# docs/findings.md has its results.
 #
 #   flaxtok run arabic-cpu-seeds
 #

@@ -5,6 +5,7 @@
 #   flaxtok run arabic-fast-seeds
 #
 # Hardware: 2 CPU cores and 4 GB of memory.
+# Cost: 143 minutes of one 2.6 GHz core. On two, add --jobs 2.
 
 extends: arabic-fast
 
