@@ -1,4 +1,4 @@
-# The whole job on a small Arabic sample, offline, in about a minute on two CPU cores.
+# The whole job on a small Arabic sample, offline, in under a minute on two CPU cores.
 # The sample is model-written and model-labelled, and too small to rank tokenizers.
 
 corpus: {files: [corpus.txt], held_out: 0.1}
@@ -17,4 +17,3 @@ finetune: {epochs: 8, batch_size: 8, learning_rate: 3e-3, dropout: 0}
 tasks:
   - {name: topics, kind: classify, train: topics.csv, text: text, label: label}
   - {name: entities, kind: tag, train: entities.conll}
-  - {name: questions, kind: span, train: questions.json}
