@@ -2,7 +2,7 @@
 #
 #   extends: fast-cpu
 #
-# Hardware: 2 CPU cores and 2 GB of memory.
+# Hardware: 2 CPU cores and 2 GB of memory. docs/recipe.md has its scores and its time.
 
 model:
   architecture: modernbert
