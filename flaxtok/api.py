@@ -60,7 +60,7 @@ def run_study(
 
 @dataclasses.dataclass(frozen=True)
 class ScreenResult:
-    """What a screen came to. It is a hint: its agreement with full runs has not been measured."""
+    """What a screen came to. Its `advice` says how well a screen has agreed with full runs."""
 
     folder: Path
     failures: list[Exception]

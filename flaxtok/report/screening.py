@@ -8,9 +8,11 @@ from flaxtok.report.document import counted, listed, named, number
 from flaxtok.study.screening.folds import FOLDS
 from flaxtok.study.screening.results import Screen
 
-_UNMEASURED = (
-    "How well this ranking agrees with pretrained encoders has not been measured. Take it as a "
-    "hint, and use `flaxtok run` for a result."
+# From benchmarks/agreement.yaml.
+_AGREEMENT = (
+    "On eight varied Arabic tokenizers, the screen's ranking had a correlation of 0.90 (95% "
+    "interval 0.43 to 0.99) with that of tiny pretrained encoders, and its first choice lost 1.3 "
+    "points. It found the poor ones, but did not order the close ones. For that, use `flaxtok run`."
 )
 
 
@@ -57,7 +59,7 @@ def arm_figures(screen: Screen) -> dict[str, ArmFigures]:
 
 
 def advice(screen: Screen) -> list[str]:
-    return [*_choice(screen), _UNMEASURED, *_doubts(screen), _method(screen)]
+    return [*_choice(screen), _AGREEMENT, *_doubts(screen), _method(screen)]
 
 
 def _choice(screen: Screen) -> Iterator[str]:

@@ -61,7 +61,7 @@ def test_scores_and_costs_equal_those_worked_out_with_scikit_learn():
     assert arm["parameters"] == dry_run("study.yaml", "run")["arms"][0]["parameters"]
 
 
-def test_the_command_needs_no_jax_and_says_that_it_is_unproven(cli):
+def test_the_command_needs_no_jax_and_states_its_agreement_with_runs(cli):
     write_study(Path(), tasks=[TOPICS, ENTITIES, QUESTIONS])
     code = (
         "import atexit, sys; atexit.register(lambda: print('jax' in sys.modules, file=sys.stderr));"
@@ -74,7 +74,7 @@ def test_the_command_needs_no_jax_and_says_that_it_is_unproven(cli):
     for arm in result["arms"].values():
         assert list(arm["tasks"]) == ["topics", "entities"]
         assert arm["mean"] == pytest.approx(np.mean(list(arm["tasks"].values())))
-    assert "has not been measured" in result["advice"][1] + result["advice"][2]
+    assert "had a correlation of" in result["advice"][1] + result["advice"][2]
     shown = cli("screen", "study.yaml")
     assert "6 cached" in shown.err and "at most" in shown.out
     assert all(sentence in shown.out for sentence in result["advice"])
