@@ -104,7 +104,8 @@ def test_every_shipped_config_passes_a_dry_run(cli, tmp_path, name):
     estimate = cli("run", name, "--dry-run", "--json").json
     assert len(estimate["arms"]) > 1
     assert all(arm["flops"] is None or arm["flops"] > 0 for arm in estimate["arms"])
-    assert estimate["flops"] > 0 or name == "paper-prefix-free"  # All its arms are downloads.
+    has_only_downloaded_arms = name in ("paper-prefix-free", "adapt-arabic")
+    assert estimate["flops"] > 0 or has_only_downloaded_arms
     assert bool(estimate["missing"]) == (name != "quickstart")
     assert not list(tmp_path.iterdir())
     if name != "quickstart":
