@@ -1,7 +1,7 @@
 # A first real finding in minutes: five tokenizers, ranked by linear models on three Arabic tasks.
 #
 #   flaxtok screen arabic-screen
-#   flaxtok run arabic-screen    # then pretrains them, for an hour or so
+#   flaxtok run arabic-screen    # then pretrains them, for an estimated hour or two
 #
 # Hardware: 2 CPU cores. It downloads 5 million characters of Wikipedia and the three datasets.
 
