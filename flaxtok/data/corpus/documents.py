@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from flaxtok.data.corpus import dumps
 from flaxtok.data.corpus.config import CorpusConfig
 from flaxtok.data.corpus.files import CorpusFile
 from flaxtok.data.formats import limits
-from flaxtok.data.formats.columns import first_present
+from flaxtok.data.formats.delimited import starts_a_table
 from flaxtok.data.formats.json_objects import json_objects
 from flaxtok.data.formats.libraries import Objects, is_streamed_text
 from flaxtok.data.formats.records import column_texts, is_record_source, read_records
@@ -21,7 +20,6 @@ from flaxtok.data.network.retries import without_secrets
 from flaxtok.errors import UserError
 
 PASSAGE_CHARACTERS = 100_000
-_ROWS_THAT_SHOW_A_TABLE = 4
 
 # Lines joined by LF; whether they start a document; whether the first of them starts a line.
 Stretch = tuple[str, bool, bool]
@@ -72,23 +70,12 @@ def _refuse_unnamed_table(start: str, source: str, config: CorpusConfig) -> None
         is_table = bool(lines) and any(all(mark in line for line in lines) for mark in "\t,;")
         is_table = is_table and format_suffix(source) != ".txt"
     else:
-        rows = [re.split("[\t,;]", line) for line in lines if line.strip()]
-        is_table = any(_is_header(rows, number, config.text) for number in range(len(rows)))
+        is_table = starts_a_table(start, config.text)
     if is_table:
         raise UserError(
             f"{source} is a table with the column '{config.text}', but its name says plain text. "
             "End its name in .csv or .tsv."
         )
-
-
-def _is_header(rows: list[list[str]], number: int, column: str) -> bool:
-    row, below = rows[number], rows[number + 1 :][:_ROWS_THAT_SHOW_A_TABLE]
-    if len(row) < 2 or not first_present([cell.strip(' "') for cell in row], [column]):
-        return False
-    if column != "text" or not number:
-        return True
-    # Prose may have the word "text" between commas, but the lines below it are not all as wide.
-    return sum(len(other) >= len(row) for other in below) == _ROWS_THAT_SHOW_A_TABLE
 
 
 def _text_documents(

@@ -11,6 +11,7 @@ from flaxtok.data.formats.changes import Changes
 from flaxtok.data.formats.columns import (
     Row,
     find_columns,
+    first_present,
     folded,
     is_blank,
     missing_column,
@@ -23,6 +24,7 @@ from flaxtok.errors import UserError
 _SEPARATORS = ",\t;|؛"
 _QUOTED_FIELD = re.compile(r'"(?:[^"]++|"")*+"')
 _LINES_JUDGED_FOR_QUOTING = 10_000
+_ROWS_THAT_SHOW_A_TABLE = 4
 _SET_QUOTING = (
     "If a spreadsheet saved this file, set `quoting` to standard; "
     "if quotes are part of the text, set it to none."
@@ -87,6 +89,25 @@ def delimited_top(path: Path, encoding: str) -> Iterator[list[str]]:
     """The fields of each line that could be the header, at each separator."""
     for line in itertools.islice(read_lines(path, encoding), limits.ROWS_ABOVE_HEADER + 1):
         yield from (_fields(line, separator) for separator in _SEPARATORS)
+
+
+def starts_a_table(start: str, column: str) -> bool:
+    """Whether the start of a text file has a header with `column` and at least one other."""
+    lines = (line for line in start.split("\n") if line.strip())
+    judged = itertools.islice(lines, limits.ROWS_ABOVE_HEADER + _ROWS_THAT_SHOW_A_TABLE)
+    rows = [re.split("[\t,;]", line) for line in judged]
+    candidates = range(min(len(rows), limits.ROWS_ABOVE_HEADER))
+    return any(_is_header(rows, number, column) for number in candidates)
+
+
+def _is_header(rows: list[list[str]], number: int, column: str) -> bool:
+    row, below = rows[number], rows[number + 1 :][:_ROWS_THAT_SHOW_A_TABLE]
+    if len(row) < 2 or not first_present([cell.strip(' "') for cell in row], [column]):
+        return False
+    if column != "text" or not number:
+        return True
+    # Prose may have the word "text" between commas, but the lines below it are not all as wide.
+    return bool(below) and all(len(other) >= len(row) for other in below)
 
 
 def _fields(line: str, separator: str) -> list[str]:

@@ -22,6 +22,7 @@ from flaxtok.data.formats.conll import (
     conll_words,
     conllu_words,
 )
+from flaxtok.data.formats.delimited import starts_a_table
 from flaxtok.data.formats.records import (
     TABLES,
     Quoting,
@@ -160,6 +161,11 @@ def _lines(source: str, options: ReadOptions) -> list[str]:
     lines = list(read_lines(Path(source), options.encoding))
     while lines and not lines[-1].strip():
         lines.pop()
+    if starts_a_table("\n".join(lines[:_LINES_JUDGED]), "text"):
+        warn(
+            f"{source} looks like a table, but its name says plain text, so each whole line is a "
+            "text. To read its column 'text', end its name in .csv or .tsv."
+        )
     return lines
 
 

@@ -15,6 +15,7 @@ from pyarrow import parquet
 
 from flaxtok.data.formats import limits
 from flaxtok.data.formats.changes import Changes
+from flaxtok.data.formats.delimited import starts_a_table
 from flaxtok.data.formats.records import is_record_source, read_records
 from flaxtok.data.labelled.config import TaskConfig
 from flaxtok.data.labelled.files import TaskFiles, read_task
@@ -248,6 +249,21 @@ def test_input_past_a_limit_is_refused(saved, tmp_path, monkeypatch):
 def test_which_sources_have_columns():
     assert all(map(is_record_source, ["a.JSONL.gz", "a.xlsx", "hf:a/b", "tfds:a"]))
     assert not any(map(is_record_source, ["a.txt.gz", "a"]))
+
+
+@pytest.mark.parametrize(
+    ("start", "is_table"),
+    [
+        ("Reviews\n\ntext,label\ngood,pos", True),
+        ("Reviews\ntext,label\n" + BODY * 2, True),
+        ("Prose.\nCall, text, or write.", False),
+        ("Prose.\nCall, text, or write.\nRed, green, blue.\nThe end.\n", False),
+        ("Prose.\n" * 49 + "Call, text, or write.\nRed, green, blue.\nThe end.\n", False),
+    ],
+    ids=range(5),
+)
+def test_a_table_is_told_from_prose_however_few_its_rows(start, is_table):
+    assert starts_a_table(start, "text") == is_table
 
 
 def test_inputs_to_predict_on_keep_their_empty_lines(saved):

@@ -42,3 +42,8 @@ def test_ids_in_another_column_must_be_asked_for(tmp_path, name):
     assert (ids(path), ids(path, id="user_id")) == (["1", "2"], ["x", "y"])
     with pytest.raises(UserError, match="tweet"):
         ids(path, id="tweet")
+
+
+def test_a_table_named_as_plain_text_is_pointed_out(tmp_path, capfd):
+    assert len(read_unlabelled(saved(tmp_path / "reviews", ROWS), "classify")) == 4
+    assert "looks like a table" in capfd.readouterr().err
