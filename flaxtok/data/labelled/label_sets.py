@@ -17,6 +17,7 @@ _SEPARATORS = "#|;,،؛"
 _JOINED = re.compile(rf"[^{_SEPARATORS}\s]\s*[{_SEPARATORS}]+\s*[^{_SEPARATORS}\s]")
 _OTHER_JOINTS = re.compile(r"[\s/+&_-]+")
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+_ZEROS_AND_ONES = re.compile(r"[01]+(\.0)?")
 _BOOLEANS = frozenset(("true", "false"))
 _LISTED_FLAGS = _BOOLEANS | {"0", "1", "0.0", "1.0", ""}
 
@@ -45,9 +46,15 @@ def label_lists(
         for (place, *_, cell), labels in zip(rows, listed, strict=True)
         if labels is None
     }
-    separator = separator or _only_separator(joined)
+    if not separator and _are_digit_flags(joined):
+        split = {place: list(trimmed(cell)) for place, cell in joined.items()}
+    else:
+        # Label Studio writes a single choice bare, so a comma in it is part of its name.
+        if not separator and not any(_are_choices(cell_value(row[3])) for row in rows):
+            separator = _only_separator(joined)
+        split = {place: _split(cell, separator) for place, cell in joined.items()}
     lists = [
-        _split(joined[row[0]], separator) if labels is None else labels
+        split[row[0]] if labels is None else labels
         for row, labels in zip(rows, listed, strict=True)
     ]
     if _are_multi_hot([row[0] for row in rows], lists):
@@ -91,7 +98,7 @@ def _recombined(classes: Sequence[str]) -> set[str]:
 def _listed(cell: Any, place: str) -> list[str] | None:
     """None for a plain value."""
     value = cell_value(cell)
-    if isinstance(value, dict) and "choices" in value:  # Label Studio
+    if _are_choices(value):
         value = [value]
     if isinstance(value, dict):
         return [name for name, flag in value.items() if _required_flag(flag, name, place)]
@@ -105,6 +112,11 @@ def _listed(cell: Any, place: str) -> list[str] | None:
         is_list_of_choices = chosen is not item and isinstance(chosen, list)
         labels += chosen if is_list_of_choices else [chosen]
     return [as_text(label, "a label", place) for label in labels]
+
+
+def _are_choices(value: Any) -> bool:
+    """Whether it is Label Studio's object for several labels."""
+    return isinstance(value, dict) and "choices" in value
 
 
 def _flag(written: str) -> bool | None:
@@ -143,6 +155,24 @@ def _are_multi_hot(places: Sequence[str], lists: Sequence[list[str]]) -> bool:
             "list the labels' names in every row."
         )
     return False
+
+
+def _are_digit_flags(cells: dict[str, str]) -> bool:
+    """Whether the cells are flags with nothing between them, such as 101 and 010."""
+    filled = {place: digits for place, cell in cells.items() if (digits := trimmed(cell))}
+    if not all(_ZEROS_AND_ONES.fullmatch(digits) for digits in filled.values()):
+        return False
+    long = [place for place, digits in filled.items() if digits.removesuffix(".0")[1:]]
+    if not long:
+        return False
+    has_one_length = len(set(map(len, filled.values()))) == 1
+    if has_one_length and any(one[0] == "0" and one.isdecimal() for one in filled.values()):
+        return True
+    raise UserError(
+        f"{long[0]}: '{shortened(filled[long[0]])}' may be one label's name, or a 0 or 1 for each "
+        "label with the leading zeros lost. Write flags as [1, 0, 1] or, if the cells are names, "
+        "set `label_separator` to a mark such as ';'."
+    )
 
 
 def _only_separator(cells: dict[str, str]) -> str | None:

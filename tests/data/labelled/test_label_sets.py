@@ -218,3 +218,21 @@ def test_label_studios_several_questions_must_be_chosen_from(tmp_path):
     assert labels(load(path, "classify", label="mood")) == ["good"]
     with pytest.raises(UserError, match=r"no column 'label'\. Columns found: text, annotation_id"):
         load(records(tmp_path, [{"annotation_id": 1, "mood": "good"}]), "classify")
+
+
+def test_flags_as_digits(tmp_path):
+    assert labels(load(cells(tmp_path, ["101", "010", "", "000"]))) == [("0", "2"), ("1",), (), ()]
+    assert labels(load(cells(tmp_path, ["101", "102"]))) == [("101",), ("102",)]
+    assert labels(load(cells(tmp_path, ["0", "1"]))) == [("0",), ("1",)]
+
+
+@pytest.mark.parametrize("values", [["101", "10", "1"], ["101", "110"], ["101.0", "0.0"]])
+def test_digits_that_may_be_flags_or_names_are_refused(tmp_path, values):
+    with pytest.raises(UserError, match=r"line 2: '101.* leading zeros"):
+        load(cells(tmp_path, values))
+    assert labels(load(tmp_path / "a.csv", label_separator=";")) == [(one,) for one in values]
+
+
+def test_label_studios_single_choice_is_not_split_at_its_comma(tmp_path):
+    path = cells(tmp_path, ["arts, crafts", json.dumps({"choices": ["arts, crafts", "food"]})])
+    assert labels(load(path)) == [("arts, crafts",), ("arts, crafts", "food")]
