@@ -1,5 +1,6 @@
 """How a wanted column is found among a file's names, and how its values become text."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -125,6 +126,13 @@ def as_text(value: Any, column: str, place: str) -> str:
         return ""
     # A whole number is stored as a float by spreadsheets, and by any column with a gap in it.
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether it is None, NaN or blank text. An empty list is a value."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def is_blank(fields: Sequence[str]) -> bool:

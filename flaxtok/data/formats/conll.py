@@ -33,7 +33,7 @@ TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner_tag", "ner", "tag", "label")
 LINES_JUDGED = 1000
 SUFFIX_TAG = re.compile(r"(\w.*)[-_]([BIMESLU])", re.IGNORECASE)
 _PREFIX_TAG = re.compile(r"[BIMESLU][-_]\w.*", re.IGNORECASE)
-_OUTSIDE = ("O", "o")
+OUTSIDE_TAGS = ("O", "o")
 _NOUN_PHRASES = frozenset(("B-NP", "I-NP", "B-NC", "I-NC"))
 _FIELD = re.compile(r"[^ \t]+")
 _METADATA = re.compile(r"#[ \t]+[\w.:-]+[ \t]*=")
@@ -98,7 +98,7 @@ def conll_words(
             raise _ragged(place, fields, width)
         tag = fields[picks[1]] if picks[1] < len(fields) else "O"
         is_unchosen = not label and (is_ragged or nested is not None)
-        if is_unchosen and sum(one not in _OUTSIDE for one in tags) > (tag not in _OUTSIDE):
+        if is_unchosen and sum(one not in OUTSIDE_TAGS for one in tags) > (tag not in OUTSIDE_TAGS):
             options.changes.repair("nested_tags", place)
         yield place, fields[picks[0]], tag
 
@@ -200,7 +200,7 @@ def _word_column(path: Path, rows: Sequence[list[str]], width: int) -> str:
 def are_entity_tags(tags: Iterable[str]) -> bool:
     """As opposed to tags that stand alone, such as parts of speech."""
     tags = list(tags)
-    has_prefix = any(tag in _OUTSIDE or re.match("[BI][-_].", tag) for tag in tags)
+    has_prefix = any(tag in OUTSIDE_TAGS or re.match("[BI][-_].", tag) for tag in tags)
     return has_prefix or are_suffix_tags(tags)
 
 
@@ -212,7 +212,7 @@ def are_suffix_tags(tags: Sequence[str]) -> bool:
 
 
 def is_entity_tag(tag: str) -> bool:
-    return tag in _OUTSIDE or bool(_PREFIX_TAG.fullmatch(tag) or SUFFIX_TAG.fullmatch(tag))
+    return tag in OUTSIDE_TAGS or bool(_PREFIX_TAG.fullmatch(tag) or SUFFIX_TAG.fullmatch(tag))
 
 
 def named_columns(

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from flaxtok.data.formats.changes import Changes
-from flaxtok.data.formats.columns import as_text, shortened, trimmed
+from flaxtok.data.formats.columns import as_text, is_missing, shortened, trimmed
 from flaxtok.data.formats.conll import Word, Words
 from flaxtok.data.labelled.cells import cell_value
 from flaxtok.data.labelled.labels import LabelCleaner
@@ -37,6 +37,8 @@ class SpannedText(NamedTuple):
     place: str
     text: Any
     spans: Any
+    is_labelled: bool
+    """The tool says that it was labelled, so missing spans mean that it has no entities."""
     tokens: Any = None
     """Prodigy's own words, as objects with a start and an end."""
 
@@ -68,11 +70,16 @@ def spanned_words(texts: Iterable[SpannedText], clean: LabelCleaner, changes: Ch
     documents = []
     for one in texts:
         text = as_text(one.text, "the text", one.place)
-        if trimmed(text):
-            words = _given_words(one.tokens, text) or word_spans(text)
-            documents.append(_Document(one.place, text, _spans(one.spans, one.place), words))
-        else:
+        if not trimmed(text):
             changes.drop("empty_text", one.place)
+            continue
+        if is_missing(one.spans) and not one.is_labelled:
+            if clean("", one.place) is None:
+                changes.drop("label_mapped_to_null", one.place)
+                continue
+            changes.repair("spans_missing", one.place)
+        words = _given_words(one.tokens, text) or word_spans(text)
+        documents.append(_Document(one.place, text, _spans(one.spans, one.place), words))
     as_written, documents = documents, list(map(_checked, _in_code_points(documents, changes)))
     for place, _ in _differing(as_written, documents):
         changes.repair("entity_moved", place)
@@ -97,7 +104,7 @@ def _items(cell: Any) -> list[Any] | None:
         return [
             dict(zip(value, row, strict=True)) for row in itertools.zip_longest(*value.values())
         ]
-    if value is None or (isinstance(value, str) and not value.strip()):
+    if is_missing(value):
         return []
     return value if isinstance(value, list) else None
 

@@ -6,13 +6,19 @@ The lines of CoNLL and CoNLL-U files are parsed in `formats/conll.py`, and spans
 
 import dataclasses
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from flaxtok.data.formats.changes import Changes
-from flaxtok.data.formats.columns import as_text, first_present, missing_column, shortened, trimmed
+from flaxtok.data.formats.columns import (
+    as_text,
+    first_present,
+    is_missing,
+    missing_column,
+    shortened,
+    trimmed,
+)
 from flaxtok.data.formats.conll import (
     DOCUMENT_MARKER,
     LINES_JUDGED,
@@ -44,6 +50,7 @@ from flaxtok.data.labelled.tool_exports import (
     TOOL_KEYS,
     accepted_rows,
     flat_records,
+    is_tool_table,
     may_omit_label,
 )
 from flaxtok.errors import UserError
@@ -131,7 +138,8 @@ def _words(
     if _are_spans([(row.words, row.tags) for row in first_rows]):
         if not label:
             _refuse_two_span_columns(source, names, columns[1], options)
-        texts = (SpannedText(row.place, row.words, row.tags) for row in rows)
+        is_labelled = is_tool_table(names)
+        texts = (SpannedText(row.place, row.words, row.tags, is_labelled) for row in rows)
         return spanned_words(texts, clean, options.changes)
     return _row_words(map(_with_lists, rows), options)
 
@@ -166,10 +174,11 @@ def _spanned_texts(
         if not first_present(record, [name]):
             raise missing_column(list(record), [name], place)
         written, spans = field(record, name, place), field(record, key, place)
+        is_labelled = may_omit_label(record)
         # With `label` set, spans under another key may be a second kind of annotation.
-        if not label or (spans is None and not may_omit_label(record)):
+        if not label or (spans is None and not is_labelled):
             _refuse_spans_elsewhere(record, key, place)
-        yield SpannedText(place, written, spans, record.get("tokens"))
+        yield SpannedText(place, written, spans, is_labelled, record.get("tokens"))
 
 
 def _refuse_two_span_columns(source: str, names: list[str], key: str, options: ReadOptions) -> None:
@@ -248,8 +257,7 @@ def _without_blanks(rows: Iterator[_Row], options: ReadOptions) -> Iterator[_Row
 
 
 def _sentence_name(value: object) -> str:
-    is_missing = value is None or (isinstance(value, float) and math.isnan(value))
-    return "" if is_missing else str(value).strip()
+    return "" if is_missing(value) else str(value).strip()
 
 
 def _row_words(rows: Iterator[_Row], options: ReadOptions) -> Words:

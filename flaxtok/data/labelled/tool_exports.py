@@ -3,12 +3,11 @@
 import collections
 import functools
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from flaxtok.data.formats.changes import Changes
-from flaxtok.data.formats.columns import Row, first_present, folded, shortened
+from flaxtok.data.formats.columns import Row, first_present, folded, is_missing, shortened
 from flaxtok.data.formats.conll import LINES_JUDGED, TAG_COLUMNS
 from flaxtok.data.formats.libraries import Objects
 from flaxtok.data.formats.records import ReadOptions, header_names, read_rows
@@ -82,7 +81,7 @@ def accepted_rows(
     has_annotation_ids = any(_has(record, ["annotation_id"]) for record in records)
     for row, record in zip(rows, records, strict=True):
         is_rejected = record.get("answer") in _PRODIGY_ANSWERS[1:]
-        is_unlabelled = _is_missing(row.values[columns.index(label)])
+        is_unlabelled = is_missing(row.values[columns.index(label)])
         if is_rejected and (is_prodigys or _has(record, _PRODIGY_KEYS)):
             options.changes.drop("rejection_or_skip", row.place)
         elif has_annotation_ids and is_unlabelled and not _has(record, _DECISION_KEYS):
@@ -94,6 +93,11 @@ def accepted_rows(
 def may_omit_label(record: dict[str, Any]) -> bool:
     """These tools write no key where nothing was chosen. In other files that is a mistake."""
     return "annotation_id" in record or _value(record, "answer") in _PRODIGY_ANSWERS
+
+
+def is_tool_table(names: Sequence[str]) -> bool:
+    """Whether a table with these columns says which of its rows were labelled."""
+    return first_present(names, _DECISION_KEYS) is not None
 
 
 def _are_prodigys(answers: Iterable[Any]) -> bool:
@@ -109,13 +113,7 @@ def _value(record: dict[str, Any], key: str) -> Any:
     """Under any spelling of `key`. None if it is missing or blank."""
     value = record.get(_spelling(tuple(record), key))
     value = value.decode(errors="replace") if isinstance(value, bytes) else value
-    return None if _is_missing(value) else value
-
-
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or (isinstance(value, float) and math.isnan(value))
+    return None if is_missing(value) else value
 
 
 @functools.lru_cache(maxsize=256)

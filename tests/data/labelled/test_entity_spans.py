@@ -186,6 +186,7 @@ def test_label_studios_flat_task_without_an_annotation_is_left_out(tmp_path):
     for path in saved_three_ways(tmp_path, {"text": "Omar left."}, *records):
         data = load(path)
         assert (sentences(data), data.notes["dropped"]) == (SENTENCES, {"no_annotation": 1})
+        assert not data.notes["repaired"]
 
 
 def test_joined_exports_that_name_their_spans_differently_are_refused(tmp_path):
@@ -253,3 +254,16 @@ def test_label_studios_skipped_unlabelled_and_twice_labelled_tasks(tmp_path):
 def test_faults_are_located(tmp_path, spans, message):
     with pytest.raises(UserError, match=f"line 1: .*{message}"):
         load(saved(tmp_path, {"text": "Marrakesh and Tangier", "label": spans}))
+
+
+def test_a_text_without_a_list_of_spans_is_pointed_out_and_can_be_left_out(tmp_path):
+    records = [{"text": "Fez", "label": values("Fez", [(0, 3, "LOC")])}]
+    records += [{"text": "No", "label": []}, {"text": "Ali", "label": None}, {"text": "Omar"}]
+    for path in saved_three_ways(tmp_path, *records):
+        data = load(path)
+        assert (len(sentences(data)), data.notes["repaired"]) == (4, {"spans_missing": 2})
+        [warning] = data.notes["warnings"]
+        assert warning.startswith("2 texts have no list of spans")
+        data = load(path, label_map={"": None})
+        assert [words for words, _ in sentences(data)] == [("Fez",), ("No",)]
+        assert data.notes["dropped"] == {"label_mapped_to_null": 2}

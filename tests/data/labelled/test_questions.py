@@ -171,3 +171,9 @@ def test_a_test_file_whose_answers_are_mostly_absent_is_pointed_out(tmp_path):
         "warnings"
     ]
     assert "1 of 1 answers are not in their passages" in warning
+
+
+def test_a_test_file_with_hidden_answers_is_pointed_out(tmp_path):
+    path = squad(tmp_path, {"question": "Who?", "answers": []})
+    [warning] = load_task(TaskConfig(name="a", kind="span", test=str(path))).notes["warnings"]
+    assert warning.startswith("in test, no question has an answer")

@@ -278,3 +278,51 @@ def test_sentences_to_predict_on(tmp_path, name, text):
 def test_running_text_to_tag_stays_as_written(tmp_path, name, text):
     found = read_unlabelled(saved(tmp_path, text, name), "tag")
     assert [item.text for item in found] == ["word", "See  Rabat."]
+
+
+def warnings_of(path, **keys):
+    return load_task(TaskConfig(name="a", kind="tag", test=str(path), **keys)).notes["warnings"]
+
+
+@pytest.mark.parametrize("name", ["a.conll", "a.csv"])
+@pytest.mark.parametrize("gap", ["\n", "  \n"])
+def test_an_empty_row_inside_an_entity_is_pointed_out(tmp_path, name, gap):
+    text = f"word tag\nAbu B-PER\n{gap}Bakr I-PER\nleft O\n"
+    text = text.replace(" ", ",") if name == "a.csv" else text
+    [warning] = warnings_of(saved(tmp_path, text, name))
+    assert warning.startswith("1 sentences start inside the entity")
+    assert "first: test-2" in warning
+
+
+def test_iob1_may_open_a_sentence_with_an_inside_tag(tmp_path):
+    assert not warnings_of(saved(tmp_path, "saw O\nAli I-PER\nOmar B-PER\n\nSami I-PER\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        # As Python's csv module writes on Windows, into a file opened without newline="".
+        ("word,tag\r\r\n" + "Fez,B-LOC\r\r\nis,O\r\r\n" * 5, "every sentence has one word"),
+        ("line,word,tag\n" + "1,Fez,B-LOC\n2,is,O\n" * 1001, "2,002 words on average"),
+        ("word,tag\nFez,O\nis,O\n", "no word is in an entity"),
+    ],
+    ids=["double spaced", "unknown sentence column", "hidden labels"],
+)
+def test_sentences_that_are_unlikely_to_be_meant_are_pointed_out(tmp_path, text, message):
+    [warning] = warnings_of(saved(tmp_path, text, "a.csv"))
+    assert message in warning
+
+
+def test_a_label_map_that_names_a_type_and_not_its_tags_is_pointed_out(tmp_path):
+    [warning] = warnings_of(saved(tmp_path, CLEAN), label_map={"PER": None})
+    assert "does not change the type PER" in warning
+    assert not warnings_of(saved(tmp_path, "a PER\nb O\n"), label_map={"PER": "B-PER"})
+
+
+@pytest.mark.parametrize("form", ["{}:PER", "{}PER", "PER.{}"])
+def test_positions_in_an_unknown_form_do_not_become_types(tmp_path, form):
+    begin, inside = form.format("B"), form.format("I")
+    path = saved(tmp_path, f"Abu {begin}\nBakr {inside}\nleft O\n")
+    with pytest.raises(UserError, match=r"line 1: .* two types of entity"):
+        read(path)
+    assert read(path, label_map={begin: "B-PER", inside: "I-PER"})[0][1] == ("B-PER", "I-PER", "O")
