@@ -12,6 +12,8 @@ Spaces = Literal["dropped", "marked", "bytes"]
 """What becomes of the space before a word: nothing, `SPACE_MARK`, or a byte like any other."""
 
 SPACE_MARK = "\u2581"
+SPACE_BYTE = "\u0120"
+"""How a byte-level vocabulary spells the space."""
 SPECIAL_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
 
 # WordPiece gives up on long words, so a longer run counts as several words in every family.
@@ -33,7 +35,7 @@ _BYTE_PIECE_START = r"<(?=0x[0-9A-F]{2}>)"
 
 
 def build_pre_tokenizer(
-    kind: PreTokenizer, spaces: Spaces, longest_stretch: int = 1000, *, keeps_zwnj: bool = False
+    kind: PreTokenizer, spaces: Spaces, longest_stretch: int, *, keeps_zwnj: bool
 ) -> pre_tokenizers.PreTokenizer:
     """With `none`, a line is only cut after `longest_stretch` characters, at a space if any."""
     parts: list[pre_tokenizers.PreTokenizer] = []

@@ -1,6 +1,4 @@
-"""A vocabulary's entries without their marks, so that different families can be compared, and
-the characters that they lack.
-"""
+"""A vocabulary's entries without their marks, so that different families can be compared."""
 
 import collections
 import re
@@ -26,12 +24,15 @@ def continuing_prefix(tokenizer: Tokenizer) -> str:
     return tokenizer.pipeline["model"].get("continuing_subword_prefix") or ""
 
 
+def ending_suffix(tokenizer: Tokenizer) -> str:
+    return tokenizer.pipeline["model"].get("end_of_word_suffix") or ""
+
+
 def entries(tokenizer: Tokenizer) -> list[Entry]:
     """All but the special tokens and BERT's unused placeholders, by id."""
     ids = sorted(set(tokenizer.backend.get_vocab().values()) - set(tokenizer.special_ids))
     pieces = dict(zip(ids, tokenizer.pieces(ids), strict=True))
-    prefix = continuing_prefix(tokenizer)
-    suffix = tokenizer.pipeline["model"].get("end_of_word_suffix") or ""
+    prefix, suffix = continuing_prefix(tokenizer), ending_suffix(tokenizer)
     # In `char` the space mark is only ever an entry of its own, so it tells nothing about others.
     marks_starts = any(len(piece) > 1 and piece[0] == SPACE_MARK for piece in pieces.values())
     found = []

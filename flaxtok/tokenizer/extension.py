@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flaxtok.errors import UserError
-from flaxtok.tokenizer.entries import continuing_prefix, entries
+from flaxtok.tokenizer.entries import continuing_prefix, ending_suffix, entries
 from flaxtok.tokenizer.tokenizer import Tokenizer
 from flaxtok.tokenizer.twins import Speller, has_whole_characters
 
@@ -33,7 +33,8 @@ def extended(old: Tokenizer, other: Tokenizer, lines: Sequence[str], most: int |
     require_extendable(old)
     candidates, most = _candidates(old, other, lines), most or other.vocab_size
     new = _with_entries(old, candidates, most)
-    # The savings follow from how `other` cuts the text, and `old` may never reach such an entry.
+    # Savings were counted with `other`'s cuts, so the result may never use an entry. Each such
+    # entry gives its place to the next candidate.
     for _ in range(_REFILLS if lines else 0):
         used, ids = set(np.unique(new.encode_flat(lines).ids).tolist()), new.backend.get_vocab()
         kept = [one for one in candidates if one.name not in ids or ids[one.name] in used]
@@ -69,7 +70,7 @@ def _candidates(old: Tokenizer, other: Tokenizer, lines: Sequence[str]) -> list[
     if lines:
         counts_V = np.bincount(other.encode_flat(lines).ids, minlength=other.vocab_size)
     speller, prefix, known = Speller(old), continuing_prefix(old), old.backend.get_vocab()
-    suffix = old.pipeline["model"].get("end_of_word_suffix") or ""
+    suffix = ending_suffix(old)
     found: dict[str, _Candidate] = {}
     for entry in filter(has_whole_characters, entries(other)):
         words = speller.words(entry)
@@ -111,7 +112,8 @@ def _add_to_wordpiece(model: dict[str, Any], candidates: list[_Candidate], size:
 
 def _add_to_unigram(model: dict[str, Any], candidates: list[_Candidate], size: int) -> None:
     scores = dict(model["vocab"])
-    lowest = min(scores.values())  # The price of unknown text follows from it, and must stay.
+    # The library scores unknown text from the lowest score, so no new entry may go below it.
+    lowest = min(scores.values())
     for name, pieces, _ in candidates[: size - len(model["vocab"])]:
         score = sum(map(scores.__getitem__, pieces)) + _BONUS_PER_SAVED_TOKEN * (len(pieces) - 1)
         model["vocab"].append([name, max(lowest, score) if pieces else lowest])

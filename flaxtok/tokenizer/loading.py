@@ -17,7 +17,9 @@ from flaxtok.tokenizer.pipeline import (
     Roles,
     as_backend,
     as_pipeline,
+    drops_unknown_text,
     entry_names,
+    unknown_entry,
     with_merges_as_pairs,
 )
 from flaxtok.tokenizer.sentencepiece_model import read_model_file
@@ -55,6 +57,13 @@ def read_pipeline(source: str | Path) -> tuple[Pipeline, Roles]:
         for name in reversed(names)
         if name in vocabulary
     }
+    if unknown := unknown_entry(pipeline):
+        usual["unk"] = unknown
+    if drops_unknown_text(pipeline):
+        _warn_once(
+            f"{source} has no unknown token, so it drops each character that it has no entry for. "
+            "Its token counts and unknown rate leave those out."
+        )
     return pipeline, usual | roles
 
 
@@ -112,27 +121,23 @@ def _warn_of_other_splitting(name: str, config: dict[str, Any]) -> None:
     """A model of segmented text is known by its name or by clitics that must not be split."""
     unsplit = list(map(str, config.get("never_split") or []))
     if any(map(_FARASA_CLITIC.fullmatch, unsplit)) or Path(name).name in _PRE_SEGMENTED:
-        _warn_of_segments_once(name)
+        _warn_once(
+            f"{name} expects text that Farasa has segmented, as in 'ال+ كتاب'. flaxtok neither "
+            "segments text nor honours `never_split`, so its scores will understate it. "
+            "aubmindlab/bert-base-arabertv02 was trained on raw text."
+        )
     elif split := sorted(set(unsplit) - _listed_tokens(config)):
-        _warn_of_never_split_once(name, split[0])
+        _warn_once(
+            f"{name} lists tokens such as '{split[0]}' under `never_split`, which is not applied: "
+            "they are split like any other text. To keep them whole, list them under "
+            "`additional_special_tokens`."
+        )
 
 
 @functools.cache
-def _warn_of_never_split_once(name: str, token: str) -> None:
-    warn(
-        f"{name} lists tokens such as '{token}' under `never_split`, which is not applied: they "
-        "are split like any other text. To keep them whole, list them under "
-        "`additional_special_tokens`."
-    )
-
-
-@functools.cache
-def _warn_of_segments_once(name: str) -> None:
-    warn(
-        f"{name} expects text that Farasa has segmented, as in 'ال+ كتاب'. flaxtok neither "
-        "segments text nor honours `never_split`, so its scores will understate it. "
-        "aubmindlab/bert-base-arabertv02 was trained on raw text."
-    )
+def _warn_once(message: str) -> None:
+    """A run loads each tokenizer many times."""
+    warn(message)
 
 
 def _from_file(path: Path) -> tuple[Pipeline, Roles]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import tokenizers
 
-from flaxtok.tokenizer.boundaries import SPECIAL_TOKENS, literal_guard
+from flaxtok.errors import UserError
+from flaxtok.tokenizer.boundaries import SPACE_BYTE, SPACE_MARK, SPECIAL_TOKENS, literal_guard
 from flaxtok.tokenizer.normalization import PATTERNS_BLIND_PAST_SPACES
 
 Pipeline = dict[str, Any]
@@ -22,6 +23,8 @@ _NORMALIZERS_BLIND_PAST_SPACES = {
     "NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormalizer",
 }  # fmt: skip
 _SPLITTERS_THAT_DROP_SPACES = {"WhitespaceSplit", "Whitespace", "BertPreTokenizer"}
+# GPT-NeoX's vocabulary leaves these out. No UTF-8 text has them.
+_BYTES_NOT_IN_UTF8 = set(map(chr, [0xC0, 0xC1, *range(0xF5, 0x100)]))
 
 
 def as_pipeline(backend: tokenizers.Tokenizer) -> Pipeline:
@@ -32,6 +35,19 @@ def as_backend(pipeline: Pipeline) -> tokenizers.Tokenizer:
     backend = tokenizers.Tokenizer.from_str(json.dumps(pipeline))
     backend.encode_special_tokens = True
     return backend
+
+
+def encodings_of(backend: tokenizers.Tokenizer, texts: list[str]) -> list[tokenizers.Encoding]:
+    """Without [CLS] and [SEP]."""
+    try:
+        return backend.encode_batch(texts, add_special_tokens=False)
+    except Exception as error:  # The library raises nothing more specific.
+        if "unk" not in str(error).lower():
+            raise
+        raise UserError(
+            f"A tokenizer met text that it cannot spell, and has no unknown token ({error}). "
+            "Train it again with an `unk_token` that is among its trainer's special tokens."
+        ) from None
 
 
 def stages(pipeline: Pipeline, part: str) -> list[dict[str, Any]]:
@@ -57,6 +73,28 @@ def entry_names(pipeline: Pipeline) -> set[str]:
 
 def is_byte_level(pipeline: Pipeline) -> bool:
     return any(stage["type"] == "ByteLevel" for stage in stages(pipeline, "pre_tokenizer"))
+
+
+def space_entry(pipeline: Pipeline) -> str:
+    """How the vocabulary would spell a space."""
+    return SPACE_BYTE if is_byte_level(pipeline) else SPACE_MARK
+
+
+def unknown_entry(pipeline: Pipeline) -> str | None:
+    """The entry that the model itself gives for text that it cannot spell."""
+    model = pipeline["model"]
+    if model["type"] == "Unigram":
+        return None if model.get("unk_id") is None else model["vocab"][model["unk_id"]][0]
+    return model["unk_token"] if model.get("unk_token") in model["vocab"] else None
+
+
+def drops_unknown_text(pipeline: Pipeline) -> bool:
+    """BPE without an unknown token skips a character that has no entry, and raises no error."""
+    model = pipeline["model"]
+    if model["type"] != "BPE" or model.get("unk_token") or model.get("byte_fallback"):
+        return False
+    every_byte = set(tokenizers.pre_tokenizers.ByteLevel.alphabet()) - _BYTES_NOT_IN_UTF8
+    return not (is_byte_level(pipeline) and every_byte <= model["vocab"].keys())
 
 
 def splits_at_spaces(pipeline: Pipeline) -> bool:
@@ -158,7 +196,7 @@ def _guard_control_tokens(backend: tokenizers.Tokenizer, unknown: str) -> None:
         if token.special and token.content != unknown
     }
     probe = " ".join(f"{token} a{token}a" for token in controls.values())
-    if controls.keys() & set(backend.encode(probe, add_special_tokens=False).ids):
+    if controls.keys() & set(encodings_of(backend, [probe])[0].ids):
         guard = literal_guard([*controls.values(), unknown])
         before = [backend.pre_tokenizer] if backend.pre_tokenizer else []
         backend.pre_tokenizer = tokenizers.pre_tokenizers.Sequence([*before, guard])

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import tokenizers
 from numpy.typing import NDArray
 
 from flaxtok.artifacts import digest, write_atomically, write_json
@@ -28,8 +27,10 @@ from flaxtok.tokenizer.loading import GENERIC_CLASS, MERGES_WERE_PAIRS, read_pip
 from flaxtok.tokenizer.pipeline import (
     Pipeline,
     as_backend,
+    encodings_of,
     is_byte_level,
     matching_tokens,
+    space_entry,
     splits_at_spaces,
     stages,
     template_processor,
@@ -151,7 +152,7 @@ class Tokenizer:
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
         result = []
         for batch in in_groups(texts, _TEXTS_PER_CALL):
-            encodings = self._encodings(batch)
+            encodings = encodings_of(self.backend, batch)
             flat = flatten(encodings, np.int32, has_words=self._has_words)
             spans = tidy_spans(batch, raw_spans(encodings), flat.lengths, self._is_space[flat.ids])
             ids = flat.ids.astype(np.int32, copy=False)
@@ -195,18 +196,14 @@ class Tokenizer:
 
     def encode_plainly(self, lines: Sequence[str]) -> FlatTokens:
         return joined(
-            flatten(self._encodings(batch), self.id_dtype, has_words=self._has_words)
+            flatten(encodings_of(self.backend, batch), self.id_dtype, has_words=self._has_words)
             for batch in (in_groups(lines, _TEXTS_PER_CALL) if lines else [[]])
         )
-
-    def _encodings(self, texts: list[str]) -> list[tokenizers.Encoding]:
-        return self.backend.encode_batch(texts, add_special_tokens=False)
 
     @property
     def space_ids(self) -> list[int]:
         """The entry, if there is one, that stands for a space and nothing else."""
-        space = "\u0120" if is_byte_level(self.pipeline) else SPACE_MARK
-        token_id = self.backend.token_to_id(space)
+        token_id = self.backend.token_to_id(space_entry(self.pipeline))
         return [] if token_id is None else [token_id]
 
     @functools.cached_property

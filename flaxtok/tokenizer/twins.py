@@ -11,8 +11,8 @@ import unicodedata
 import tokenizers
 
 from flaxtok.tokenizer.boundaries import SPACE_MARK
-from flaxtok.tokenizer.entries import Entry, continuing_prefix, entries
-from flaxtok.tokenizer.pipeline import is_byte_level
+from flaxtok.tokenizer.entries import Entry, continuing_prefix, ending_suffix, entries
+from flaxtok.tokenizer.pipeline import space_entry
 from flaxtok.tokenizer.tokenizer import Tokenizer
 
 _PART_OF_A_CHARACTER = re.compile(r"<0x[0-9A-F]{2}>")
@@ -30,7 +30,7 @@ def twins(old: Tokenizer, new: Tokenizer) -> dict[int, int]:
     # `the` and `the</w>` have one text. Most tokens end their word, so the marked one wins.
     marked_last = sorted(old_entries, key=lambda entry: len(entry.piece))
     by_text = {(entry.text, entry.continues): entry.id for entry in marked_last}
-    ending = new.pipeline["model"].get("end_of_word_suffix")
+    ending = ending_suffix(new)
     found = {}
     for entry in new_entries:
         places = [speller.continues(entry), entry.continues, None]
@@ -61,7 +61,7 @@ class Speller:
 
     def __init__(self, tokenizer: Tokenizer):
         self._tokenizer = tokenizer
-        self._space = "\u0120" if is_byte_level(tokenizer.pipeline) else SPACE_MARK
+        self._space = space_entry(tokenizer.pipeline)
         self._prefix = continuing_prefix(tokenizer)
 
     def continues(self, entry: Entry) -> bool:

@@ -17,6 +17,7 @@ from flaxtok.tokenizer.encoded import (
     raw_spans,
     split_at_each_space,
 )
+from flaxtok.tokenizer.pipeline import encodings_of
 
 # About 130 MB when full. Frequent words are back soon after it is emptied.
 _MOST_WORDS = 650_000  # Short of 699,050, where a dict doubles its table.
@@ -73,7 +74,7 @@ class WordCache:
 
     def _encode_words(self, words: list[str]) -> FlatTokens:
         texts = [" ".join(group) for group in in_groups(words, _WORDS_PER_TEXT)]
-        encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        encodings = encodings_of(self._backend, texts)
         flat = flatten(encodings, self._dtype, has_words=True)
         sizes = np.fromiter(map(len, words), np.int64, len(words))
         ends = np.cumsum(sizes + 1) - 1
@@ -83,5 +84,4 @@ class WordCache:
         if np.all((spans[:, 0] >= (ends - sizes)[owners]) & (spans[:, 0] < ends[owners])):
             return FlatTokens(flat.ids, flat.word_starts, np.bincount(owners, minlength=len(words)))
         # Reordered combining marks can be aligned with the space before their word.
-        encodings = self._backend.encode_batch(words, add_special_tokens=False)
-        return flatten(encodings, self._dtype, has_words=True)
+        return flatten(encodings_of(self._backend, words), self._dtype, has_words=True)

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import sentencepiece
+import tokenizers
 
 from flaxtok.errors import UserError
 from flaxtok.tokenizer.prefix_free import without_prefix
@@ -100,6 +101,55 @@ def test_a_bad_folder_gets_its_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=cause):
         Tokenizer.load(tmp_path)
+
+
+def home_made(folder, model, splitter=None):
+    """A bare tokenizer.json, as the tokenizers library saves one."""
+    backend = tokenizers.Tokenizer(model)
+    backend.pre_tokenizer = splitter or tokenizers.pre_tokenizers.Whitespace()
+    backend.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tokenizers.models.WordPiece({"a": 0, "<UNK>": 1}, unk_token="<UNK>"),
+        tokenizers.models.BPE({"a": 0, "<UNK>": 1}, [], unk_token="<UNK>"),
+        tokenizers.models.Unigram([("a", -1.0), ("<UNK>", 0.0)], unk_id=1),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_an_unknown_token_counts_as_one_under_any_name(model, tmp_path, capfd):
+    tokenizer = Tokenizer.load(home_made(tmp_path, model))
+    assert ids_of(tokenizer, ["a ж"]) == [[0, 1]]
+    assert (tokenizer.unk_id, capfd.readouterr().err) == (1, "")
+    tokenizer.save(tmp_path / "saved")
+    assert Tokenizer.load(tmp_path / "saved").fingerprint == tokenizer.fingerprint
+
+
+@pytest.mark.parametrize("is_byte_level", [False, True])
+def test_a_tokenizer_that_drops_unknown_text_is_warned_of(is_byte_level, tmp_path, capfd):
+    splitter = tokenizers.pre_tokenizers.ByteLevel(False) if is_byte_level else None
+    tokenizer = Tokenizer.load(home_made(tmp_path, tokenizers.models.BPE({"a": 0}, []), splitter))
+    assert ids_of(tokenizer, ["a ж"]) == [[0]]
+    assert "drops each character that it has no entry for" in capfd.readouterr().err
+    built("byte-bpe").save(tmp_path / "whole")
+    Tokenizer.load(tmp_path / "whole")
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tokenizers.models.WordPiece({"a": 0}),
+        tokenizers.models.Unigram([(letter, -1.0) for letter in "a[]PADCLSEMK"]),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_missing_unknown_token_gets_its_cause(model, tmp_path):
+    with pytest.raises(UserError, match="has no unknown token"):
+        Tokenizer.load(home_made(tmp_path, model)).encode_flat(["a ж"])
 
 
 @pytest.mark.parametrize("name", ["wordpiece", "byte-bpe", "bpe", "unigram", "unigram-bytes"])

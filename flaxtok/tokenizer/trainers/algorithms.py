@@ -40,6 +40,8 @@ _SUFFIX = "</w>"
 _SPECIALS = list(SPECIAL_TOKENS.values())
 _UNKNOWN = SPECIAL_TOKENS["unk"]
 _BYTES = 256
+# Without word boundaries a line is cut here, under the 4,192 bytes at which sentencepiece skips it.
+_LONGEST_STRETCH = 1000
 
 
 class NoTextError(UserError):
@@ -84,7 +86,7 @@ def _untrained_backend(config: TokenizerConfig, normalize: Iterable[Step]) -> to
     """The pipeline before the model."""
     backend, steps = tokenizers.Tokenizer(models.BPE()), set(normalize)
     backend.normalizer = build_normalizer(steps, single_spaces=config.pre_tokenizer == "none")
-    stretch = LONGEST_WORD if config.algorithm in WORDPIECES else 1000
+    stretch = LONGEST_WORD if config.algorithm in WORDPIECES else _LONGEST_STRETCH
     backend.pre_tokenizer = build_pre_tokenizer(
         config.pre_tokenizer, _spaces(config), stretch, keeps_zwnj="keep-zwnj" in steps
     )

@@ -45,7 +45,7 @@ def merge_by_frequency(
 
 def fitted(
     model: tokenizers.models.Model, trainer: tokenizers.trainers.Trainer, counts: WordCounts
-) -> dict:
+) -> dict[str, Any]:
     """The JSON of `model` after training. The library takes no counts, so words are repeated."""
     backend = tokenizers.Tokenizer(model)
     backend.pre_tokenizer = tokenizers.pre_tokenizers.CharDelimiterSplit(_SEPARATOR)
