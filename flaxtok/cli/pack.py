@@ -27,6 +27,7 @@ def pack(
 ) -> None:
     """Encode a corpus and pack it into rows for pretraining."""
     from flaxtok.data.corpus.corpus import Corpus
+    from flaxtok.data.corpus.files import shown
     from flaxtok.packing.pack import pack_corpus
     from flaxtok.tokenizer.tokenizer import Tokenizer
 
@@ -42,12 +43,15 @@ def pack(
         print_json(summary)
         return
     removed = summary.get("removed", {})
-    groups = {"all": summary | removed, "train": summary["train"], "held out": summary["held_out"]}
-    groups |= dict(zip(chosen.corpus.files, summary.get("mix", ()), strict=False))
+    headings = ["", "all", "train", "held out"]
+    columns = [summary | removed, summary["train"], summary["held_out"]]
     names = [*summary["train"], *(key for key in ("duplicates", "capped_corpora") if summary[key])]
     names += [name for name in removed if name not in names]
-    names += ["share"] * ("mix" in summary)
+    if "mix" in summary:
+        headings += map(shown, chosen.corpus.files)
+        columns += summary["mix"]
+        names.append("share")
     print_table(
-        ["", *groups],
-        ([name.replace("_", " "), *(each.get(name) for each in groups.values())] for name in names),
+        headings,
+        ([name.replace("_", " "), *(column.get(name) for column in columns)] for name in names),
     )

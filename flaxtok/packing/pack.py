@@ -92,7 +92,7 @@ def _pack(corpus: Corpus, packer: ShardPacker, out: Path, workers: int) -> PackS
             for shard in packed:
                 writer.append(shard)
                 if writer.shards % shards_between_checks == 0:
-                    # Rows count as done only once their text is known to be that of the key.
+                    # A resumed pack keeps the noted rows, so they must come from unchanged files.
                     corpus.require_unchanged()
                     writer.note_progress()
     corpus.require_unchanged()

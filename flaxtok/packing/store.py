@@ -52,7 +52,7 @@ class PackSummary(PackCounts):
     mix: NotRequired[list[MixedCorpus]]
     lines: NotRequired[int]
     removed: NotRequired[dict[str, int]]
-    """With `lines`, which are those that stayed, only where the corpus's settings remove lines."""
+    """This and `lines`, the count of those kept, are present only if lines are removed."""
 
 
 def rows_file(folder: Path, part: Part) -> Path:

@@ -1,5 +1,7 @@
 """`flaxtok pack`, on the corpus cases and for every family of tokenizer."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -26,6 +28,11 @@ def all_ids(folder):
     return store.read("train", np.arange(store.rows("train")))[0]
 
 
+# Reading files and settings is the same for every tokenizer.
+one_family = pytest.mark.parametrize("family", ["wordpiece"], indirect=True)
+
+
+@one_family
 def test_encodings_give_the_baseline_or_a_message(pack):
     baseline, expected = pack("plain.txt")
     assert (baseline.json["documents"], baseline.json["max_length"]) == (4, 128)
@@ -73,6 +80,7 @@ def test_a_long_line_keeps_every_token(pack, cases):
     assert (run.json["documents"], run.json["tokens"], ids.shape[1]) == (5, len(expected), 32)
 
 
+@one_family
 def test_a_cut_record_leaves_nothing_usable(pack):
     refused, out = pack("cut_record.jsonl")
     assert refused.status == 2
@@ -81,18 +89,21 @@ def test_a_cut_record_leaves_nothing_usable(pack):
 
 
 def test_the_table_shows_the_mix_and_a_second_run_redoes_nothing(
-    cli, cases, text_file, tokenizer_folder, tmp_path
+    cli, cases, text_file, tokenizer_folder, tmp_path, monkeypatch
 ):
-    files = text_file, cases / "corpus_plain.txt"
-    command = "pack", *files, "--tokenizer", tokenizer_folder, "--out", tmp_path
+    # A corpus that has the name of one of the table's own columns.
+    monkeypatch.chdir(tmp_path)
+    files = text_file, shutil.copy(cases / "corpus_plain.txt", "train")
+    command = "pack", *files, "--tokenizer", tokenizer_folder, "--out", "out"
     first = cli(*command, "--set", "corpus.weights=[3, 1]")
     assert first.out.splitlines()[-1].split() == ["share", "-", "-", "-", "0.75", "0.25"]
-    written = (tmp_path / "train.rows").stat().st_mtime_ns
+    written = (tmp_path / "out/train.rows").stat().st_mtime_ns
     assert cli(*command, "--set", "corpus.weights=[3, 1]").out == first.out
-    assert (tmp_path / "train.rows").stat().st_mtime_ns == written
+    assert (tmp_path / "out/train.rows").stat().st_mtime_ns == written
     assert "corpus.weights was [3.0, 1.0] and is now null" in cli(*command).err
 
 
+@one_family
 def test_a_config_file_is_read_as_by_the_other_stages(pack, tmp_path):
     config = tmp_path / "bert.yaml"
     config.write_text("corpus: {encoding: cp1256}\nmodel: {max_length: 32}\npretrain: {steps: 5}")

@@ -28,7 +28,7 @@ class CorpusConfig(Config):
         "document", "encoding", "text", "quoting", "held_out", "deduplicate", "max_characters",
         "sample_characters", "weights", "exponent", "seed",
     )  # fmt: skip
-    # Both enter a key by the text that they name.
+    # A key holds a hash of the text that these name, and not the names.
     never_keyed = ("files", "decontaminate")
 
     files: OneOrMore[Annotated[str, Field(min_length=1)]] = ()

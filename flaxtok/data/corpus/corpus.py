@@ -11,7 +11,7 @@ from flaxtok.console import Bar, progress_bar
 from flaxtok.data.corpus.config import CorpusConfig
 from flaxtok.data.corpus.contamination import OverlapIndex, absent_tasks, evaluated_texts
 from flaxtok.data.corpus.documents import Passage, Stretch, read_documents
-from flaxtok.data.corpus.files import CorpusFile, corpus_files, missing_sources
+from flaxtok.data.corpus.files import CorpusFile, corpus_files, missing_sources, shown
 from flaxtok.data.corpus.remote import LocalCopy
 from flaxtok.data.corpus.removal import HASH_BYTES, IsNew, seen_hashes, without_lines
 from flaxtok.data.corpus.sample import Reservoir, files_within
@@ -68,7 +68,7 @@ class Corpus:
     def unfetched(self) -> list[str]:
         """The corpora and tasks that the fingerprint or any reading would first fetch."""
         absent = (file for file, copy in self._copies.items() if copy.characters() is None)
-        entries = [self.config.files[file.entry] for file in absent]
+        entries = [shown(self.config.files[file.entry]) for file in absent]
         return entries + absent_tasks(self.config.decontaminate)
 
     def size_bytes(self) -> int:
@@ -128,17 +128,17 @@ class Corpus:
     def no_text(self, entry: int | None = None) -> UserError:
         """The error for a corpus, or one entry of a mix, that has nothing to train on."""
         named = self.config.files if entry is None else [self.config.files[entry]]
-        listed = ", ".join(named[:3]) + (", ..." if len(named) > 3 else "")
-        removes = self.config.removes_lines or self.config.deduplicate
-        return UserError(
+        listed = ", ".join(map(shown, named[:3])) + (", ..." if len(named) > 3 else "")
+        message = (
             f"{listed}: no text is left after normalization to train on. "
             "Check the files and the `normalize` steps."
-            + " Repeats or test text, which are removed, may be all that it has."
-            * removes
         )
+        if self.config.removes_lines or self.config.deduplicate:
+            message += " Repeats or test text, which are removed, may be all that it has."
+        return UserError(message)
 
     def _prepare(self) -> None:
-        """Read the start of each file, to find a wrong encoding or column. Then fetch the rest."""
+        """Find a wrong encoding or column in any file's start, before anything is downloaded."""
         if not self._is_checked:
             for file in self.files:
                 if not is_library_source(file.source):
@@ -232,7 +232,9 @@ class Corpus:
     def _hashed(
         self, left_out: collections.Counter[str]
     ) -> Iterator[tuple[str, CorpusFile, bool, bool, int, bytes]]:
-        """Each passage up to the size cap, with a hash of its document as far as that passage."""
+        """Each passage up to the size cap: its text, file, `starts_document` and `starts_line`,
+        then its size in bytes and a hash of its document as far as that passage.
+        """
         seeded = hashlib.sha256(f"{self.config.seed}\n".encode())
         document = seeded
         read: collections.Counter[int] = collections.Counter()

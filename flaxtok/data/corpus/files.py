@@ -17,6 +17,7 @@ from flaxtok.data.corpus.config import CorpusConfig
 from flaxtok.data.corpus.dumps import form_of
 from flaxtok.data.formats.records import is_library_source, source_format
 from flaxtok.data.formats.text import is_compressed, read_blocks
+from flaxtok.data.network.retries import without_secrets
 from flaxtok.errors import UserError, missing_file, unknown_name
 
 _TYPICAL_COMPRESSION = 3.5
@@ -30,6 +31,7 @@ class CorpusFile:
     source: str
     entry: int
     name: str
+    """For tables and model cards."""
     document: str
     entry_cap: int | None
     """The characters after which reading stops, over all the files of the entry."""
@@ -86,20 +88,44 @@ def corpus_files(config: CorpusConfig) -> list[CorpusFile]:
             listed = catalog.corpora()[entry]
             document, cap = listed.local_document, cap or listed.max_characters
         files += [CorpusFile(source, number, source, document, cap) for source in sources]
-    commonest, times = collections.Counter(file.source for file in files).most_common(1)[0]
-    if times > 1 and not (config.deduplicate or config.deduplicate_lines):
-        warn(f"corpus.files names {commonest} {times} times, so it is read {times} times.")
-    names = [
-        file.source if is_library_source(file.source) else Path(file.source).name for file in files
-    ]
+    if not (config.deduplicate or config.deduplicate_lines):
+        _warn_of_repeats([file.source for file in files])
+    names = [_short_name(file) for file in files]
     if len(set(names)) < len(names):
-        return files
+        names = [_long_name(file) for file in files]
     return [dataclasses.replace(file, name=name) for file, name in zip(files, names, strict=True)]
+
+
+def shown(source: str) -> str:
+    """A source as messages and reports give it: an address loses its password and signature."""
+    return without_secrets(source) if "://" in source else source
 
 
 def missing_sources(config: CorpusConfig) -> list[str]:
     """The entries of `corpus.files` that match no file and name no dataset. Downloads nothing."""
     return [entry for entry in config.files if not _sources(entry)]
+
+
+def _short_name(file: CorpusFile) -> str:
+    return shown(file.source) if is_library_source(file.source) else Path(file.source).name
+
+
+def _long_name(file: CorpusFile) -> str:
+    """Two addresses may differ only in the part that is not shown."""
+    name = shown(file.source)
+    return name if name == file.source else f"{name} (entry {file.entry + 1})"
+
+
+def _warn_of_repeats(sources: list[str]) -> None:
+    """One file may come by a second path, by a link, or both compressed and unpacked."""
+    by_file: dict[Path, list[str]] = collections.defaultdict(list)
+    for source in sources:
+        path = Path(source) if is_library_source(source) else Path(source).resolve()
+        by_file[path.with_suffix("") if is_compressed(path) else path].append(shown(source))
+    copies = max(by_file.values(), key=len)
+    if (times := len(copies)) > 1:
+        other = f" (also as {copies[-1]})" if copies[-1] != copies[0] else ""
+        warn(f"corpus.files names {copies[0]} {times} times{other}, so it is read {times} times.")
 
 
 def _is_catalog_name(entry: str) -> bool:
@@ -115,10 +141,11 @@ def _sources(entry: str) -> list[str]:
 
 
 def _not_found(entry: str) -> UserError:
+    if "://" in entry:
+        address = shown(entry)
+        return UserError(f"{address}: write hf:{address} to have it fetched, or download it first.")
     if glob.has_magic(entry) or Path(entry).is_dir():
         return UserError(f"{entry}: no file matches. Check the folder and the pattern.")
-    if "://" in entry:
-        return UserError(f"{entry}: write hf:{entry} to have it fetched, or download it first.")
     if Path(entry).exists():
         return UserError(f"{entry} is not a regular file. A corpus is read twice: save it first.")
     if difflib.get_close_matches(Path(entry).name, catalog.corpora(), cutoff=0.8):

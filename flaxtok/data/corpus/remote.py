@@ -177,14 +177,16 @@ class LocalCopy:
                 if is_whole or part["is_capped"]:
                     record["parts"].append(part)
             except UserError as error:
-                # The start of a file ends in a cut record. A true fault stays as more arrives.
+                # Part of a file ends in a cut record, which more bytes will mend. If more bytes
+                # gave no more text, the file is one JSON document or has a fault of its own.
                 is_stuck = self._characters_read == read_before
                 if not is_whole and is_stuck and format_suffix(path) == ".json":
                     enough = None
                 elif is_whole or (is_stuck and (enough or 0) > _LONGEST_RECORD_BYTES):
                     download.discard()
                     raise UserError(str(error).replace(local.source, self._shown)) from None
-            enough = enough and 2 * enough
+            if enough is not None:
+                enough *= 2
         download.discard()
 
     def _write_part(self, documents: Iterator[Stretch], record: _Record) -> _Part:

@@ -1,4 +1,4 @@
-"""Passages less their repeated lines and test text, with counts of what went."""
+"""Removes repeated lines and test text from passages, and counts what was removed."""
 
 import collections
 import contextlib
@@ -82,7 +82,7 @@ def _checked(
 
 
 def _batches(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
-    """The index has a cost for each call, which one short line would not repay."""
+    """Short passages are looked up together, since each call to the index has a fixed cost."""
     batch, size = [], 0
     for passage in passages:
         batch.append(passage)

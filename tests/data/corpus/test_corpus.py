@@ -383,6 +383,20 @@ def test_a_file_named_twice_is_pointed_out(cases, capfd):
     assert "corpus_plain.txt 2 times" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("copy", ["a.txt.gz", "link.txt"])
+def test_a_file_beside_its_archive_or_a_link_to_it_is_pointed_out(tmp_path, capfd, copy):
+    path = write(tmp_path / "a.txt", ["a"])
+    write(tmp_path / "a.csv", ["text", "b"])
+    corpus_of(tmp_path)
+    assert capfd.readouterr().err == ""
+    if copy == "link.txt":
+        (tmp_path / copy).symlink_to(path)
+    else:
+        (tmp_path / copy).write_bytes(gzip.compress(b"a"))
+    corpus_of(tmp_path)
+    assert f"a.txt 2 times (also as {tmp_path / copy})" in capfd.readouterr().err
+
+
 def test_missing_sources(tmp_path):
     write(tmp_path / "text.txt", ["a"])
     absent = [str(tmp_path / "test.txt"), str(tmp_path / "*.gz")]

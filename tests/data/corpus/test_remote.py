@@ -88,6 +88,19 @@ def test_a_later_run_takes_up_a_failed_fetch_unless_the_file_changed(server, is_
     assert (server.sent[-1][1] == 0) == is_changed
 
 
+def test_no_name_or_message_holds_a_signature(server, capfd):
+    address = f"{server.address}/a.txt"
+    first, second = (f"hf:{address}?signature=secret{number}" for number in (1, 2))
+    assert corpus_of(first).files[0].name == f"hf:{address}"
+    corpus = Corpus(CorpusConfig(files=(first, second, second)))
+    names = [file.name for file in corpus.files]
+    assert len(set(names)) == 3
+    with pytest.raises(UserError, match="write hf:http") as refusal:
+        corpus_of(first.removeprefix("hf:"))
+    said = [*names, *corpus.unfetched(), corpus.no_text(), refusal.value, capfd.readouterr().err]
+    assert all(address in str(text) and "secret" not in str(text) for text in said)
+
+
 @pytest.mark.parametrize("document", ["line", "block"])
 @pytest.mark.parametrize("name", ["a.txt", "a.txt.gz", "a.jsonl"])
 def test_a_cap_bounds_the_fetch_and_cuts_where_a_local_files_does(
