@@ -50,8 +50,13 @@ def awkward_texts(count, seed=0):
     return ["".join(draw.choices(_FRAGMENTS, k=draw.randrange(12))) for _ in range(count)]
 
 
-@functools.cache
 def built(name, splitter="punctuation", normalize=DEFAULT_NORMALIZE):
+    # The cache would tell a default from the same value spelled out, and train twice.
+    return _trained(name, splitter, normalize)
+
+
+@functools.cache
+def _trained(name, splitter, normalize):
     config = TokenizerConfig(vocab_size=450, pre_tokenizer=splitter, **ALGORITHMS[name])
     return train_on_lines(LINES, config, normalize)
 

@@ -180,7 +180,9 @@ def test_a_model_loses_its_prefix_and_goes_on_pretraining(
     assert np.array_equal(row(load_model("s")), row(original))
     for tokenizer, flags in {"s": [], "r": ["--set=pretrain.new_vocabulary=true"]}.items():
         packed, out = f"packed-{tokenizer}", f"{tokenizer}-p"
-        cli("pack", corpus, "--tokenizer", tokenizer, "--out", packed, "--max-length", 32)
+        # Without held-out rows, no evaluation is compiled.
+        options = ["--max-length", 32, "--set=corpus.held_out=0"]
+        cli("pack", corpus, "--tokenizer", tokenizer, "--out", packed, *options)
         flags += ["--set=pretrain.steps=2", "--set=pretrain.batch_size=2"]
         finished = cli("pretrain", packed, "--from", "s", "--out", out, *flags)
         assert finished.status == 0, finished.err

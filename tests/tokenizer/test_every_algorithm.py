@@ -9,8 +9,10 @@ import sys
 import numpy as np
 import pytest
 
+from flaxtok.packing.workers import usable_cores
 from flaxtok.pretraining.config import MaskingConfig
 from flaxtok.pretraining.masking import LONGEST_WORD, Masker
+from flaxtok.tokenizer.config import DEFAULT_NORMALIZE
 from flaxtok.tokenizer.tokenizer import Tokenizer
 from tests.conftest import ROOT
 from tests.tokenizer.kinds import (
@@ -42,8 +44,8 @@ def words_of(text, encoded):
     return [text[spans[:, 0].min() : spans[:, 1].max()].strip() for spans in bounds]
 
 
-@pytest.mark.parametrize("threads", ["1", "5"])
-def test_training_is_repeatable_to_the_byte(threads):
+def test_training_is_repeatable_to_the_byte():
+    threads = "1" if usable_cores() > 1 else "5"  # This process has a thread for each core.
     environment = os.environ | {"RAYON_NUM_THREADS": threads, "PYTHONHASHSEED": threads}
     command = [sys.executable, "-m", "tests.tokenizer.kinds"]
     finished = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, check=True)
@@ -81,9 +83,8 @@ def test_a_span_spells_its_piece(tokenizer):
     assert checked >= 2
 
 
-@pytest.mark.parametrize("normalize", [(), ("nfkc", "diacritics")])
-@pytest.mark.parametrize("splitter", WORDS)
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("normalize", [(), DEFAULT_NORMALIZE], ids=["raw", "normalized"])
+@pytest.mark.parametrize(("name", "splitter"), [kind for kind in KINDS if kind[1] in WORDS])
 def test_words_are_the_same_in_every_family(name, splitter, normalize):
     text = "قَالَ: وَالْمُسَافِرُونَ  (2024م) 東京 it's"
     [encoded] = built(name, splitter, normalize).encode([text])

@@ -1,6 +1,7 @@
 """Text without spaces. The sentences are model-written."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,17 +64,25 @@ def test_nothing_is_lost_or_unknown(name, splitter):
     assert len(encoded.ids) < 0.9 * len(UNBROKEN)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("name", "splitter"), [("unigram", "none"), ("wordpiece", "cjk")])
-def test_from_text_to_a_model_that_learns(cli, tmp_path, monkeypatch, name, splitter):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "ja.txt").write_text("\n".join([*SENTENCES, UNBROKEN]), "utf-8")
+def train_and_pack(cli, name, splitter):
+    Path("ja.txt").write_text("\n".join([*SENTENCES, UNBROKEN]), "utf-8")
     shared = ["ja.txt", "--json", "--set=corpus.held_out=0.2"]
     flags = ["--algorithm", name, "--vocab-size", 150, f"--set=tokenizer.pre_tokenizer={splitter}"]
     trained = cli("tokenizer", "train", *shared, *flags, "--out", "tokenizer").json
     assert trained["unknown_rate"] == 0
     packed = cli("pack", *shared, "--tokenizer", "tokenizer", "--out", "packed", "--max-length", 32)
     assert packed.json["fill"] > 0.85
+
+
+def test_han_characters_as_words_fill_their_rows(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train_and_pack(cli, "wordpiece", "cjk")
+
+
+@pytest.mark.slow
+def test_from_text_to_a_model_that_learns(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train_and_pack(cli, "unigram", "none")
     keys = ["model.layers=1", "model.width=64", "model.max_length=32", "pretrain.steps=200"]
     keys += ["pretrain.batch_size=8", "pretrain.learning_rate=5e-3", "pretrain.masking.unit=word"]
     result = cli("pretrain", "packed", "--out", "model", "--json", *(f"--set={k}" for k in keys))
