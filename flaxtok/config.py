@@ -16,6 +16,7 @@ from flaxtok.errors import UserError, missing_file, suggestion
 MOST_BYTES = 1_000_000
 MOST_VALUES = 100_000
 MOST_DEPTH = 50
+_NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 RawSettings = dict[str, Any]
 """Settings as YAML or JSON holds them. A result has a type of its own instead."""
@@ -132,14 +133,25 @@ Seeds = typing.Annotated[
 class _Loader(yaml.SafeLoader):
     """Safe YAML in which a repeated key is an error, and `no`, `on` or `007` stay text."""
 
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Keys are checked as written here, before `<<` adds those of another mapping."""
+        node = super().compose_mapping_node(anchor)
+        spellings: dict[str, str] = {}
+        for place, (key, value) in enumerate(node.value):
+            text = written = str(key.value)
+            if key.tag in _NUMBER_TAGS:
+                # As text, since a dict would take 1, 1.0 and true for one key.
+                text = str(self.construct_object(key))
+                node.value[place] = yaml.ScalarNode(self.DEFAULT_SCALAR_TAG, text), value
+            if text in spellings:
+                problem = f"repeated key '{written}'"
+                if spellings[text] != written:
+                    problem += f", the same number as '{spellings[text]}'. Put both in quotes"
+                raise yaml.MarkedYAMLError(None, None, problem, key.start_mark)
+            spellings[text] = written
+        return node
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"repeated key '{key.value}'", key.start_mark
-                )
-            seen.add(str(key.value))
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
 

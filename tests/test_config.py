@@ -24,6 +24,7 @@ def test_values_mean_what_a_person_meant_in_a_file_and_after_set(tmp_path, text,
     ("text", "encoding", "message"),
     [
         ("a: 1\nb: 2\na: 3", "utf-8", "line 3: invalid YAML: repeated key 'a'"),
+        ("a: {1.1: x, 1.10: y}", "utf-8", "'1.10', the same number as '1.1'. Put both in quotes"),
         ("a: [1", "utf-8", "invalid YAML"),
         ("- a", "utf-8", "expected keys with values"),
         ("a: نص", "cp1256", "not UTF-8"),
@@ -50,6 +51,16 @@ def test_a_faulty_setting_is_one_line_that_names_its_key(tree, message):
         Settings.parse(tree, "here")
     assert message in str(refusal.value)
     assert "\n" not in str(refusal.value)
+
+
+def test_keys_that_python_takes_for_equal_stay_apart(tmp_path):
+    path = written(tmp_path, "{1: a, 1.0: b, true: c, 0: d, false: e, +2: f}")
+    assert read_yaml(path) == {"1": "a", "1.0": "b", "True": "c", "0": "d", "False": "e", "2": "f"}
+
+
+def test_a_key_that_replaces_a_merged_one_is_no_repeat(tmp_path):
+    path = written(tmp_path, "a: &a {1: x}\ndeep: {b: &b {<<: *a, 1: y}}\nc: {<<: *b}")
+    assert read_yaml(path) == {"a": {"1": "x"}, "deep": {"b": {"1": "y"}}, "c": {"1": "y"}}
 
 
 def test_sections_merge_and_lists_are_replaced():
