@@ -40,13 +40,14 @@ def doubts(findings: Findings) -> list[str]:
     return [
         *(_unrepeated(findings) if is_compared else ()),
         *_two_seeds(findings.verdict),
-        *pretraining_faults(findings),
+        *_pretraining_faults(findings),
         *_weak_recommendation(findings),
         *linear_details(findings),
         *_extensions(findings),
-        *(unequal_conditions(findings) if is_compared else ()),
-        *(weak_test_sets(findings) if is_compared else ()),
-        *settings_as_resolved(findings),
+        *(_unequal_conditions(findings) if is_compared else ()),
+        *(_small_test_sets(findings.verdict) if is_compared else ()),
+        *(_flattered_scores(findings) if findings.verdict.estimates else ()),
+        *_settings_as_resolved(findings),
         *_floors(findings.verdict),
         *_gaps_in_the_run(findings),
     ]
@@ -127,7 +128,7 @@ def handicaps(findings: Findings) -> str:
     return f"pretraining {' and '.join(clauses)}" if clauses else ""
 
 
-def pretraining_faults(findings: Findings) -> Iterator[str]:
+def _pretraining_faults(findings: Findings) -> Iterator[str]:
     seeds = {arm.name: len(arm.pretrained) for arm in findings.contenders}
     for fault, what in _FAULTS.items():
         by_arm = _faulty_runs(findings, fault)
@@ -157,7 +158,7 @@ def _fault_clause(arm: str, runs: list[PretrainSummary], seeds: int) -> str:
     return f"{named(arm)} ({share}loss {loss} against a unigram entropy of {entropy})"
 
 
-def unequal_conditions(findings: Findings) -> Iterator[str]:
+def _unequal_conditions(findings: Findings) -> Iterator[str]:
     """Ways in which the arms that are compared were not treated alike."""
     compared = [arm for arm in findings.arms if arm.name in findings.verdict.estimates]
     if len(findings.by_normalization(compared)) > 1:
@@ -175,7 +176,7 @@ def unequal_conditions(findings: Findings) -> Iterator[str]:
         )
 
 
-def settings_as_resolved(findings: Findings) -> Iterator[str]:
+def _settings_as_resolved(findings: Findings) -> Iterator[str]:
     """What a setting came to, where that is not what a reader would assume."""
     pretraining = {
         arm.name: [run.get("precision") for run in findings.pretrain_summaries(arm)]
@@ -213,12 +214,15 @@ def _arms_by_value(by_arm: Mapping[str, Sequence[str | None]]) -> dict[str, list
     return groups
 
 
-def weak_test_sets(findings: Findings) -> Iterator[str]:
-    if small := [task.name for task in findings.verdict.tasks if task.blocks < _SMALL_TEST_SET]:
+def _small_test_sets(verdict: Verdict) -> Iterator[str]:
+    if small := [task.name for task in verdict.tasks if task.blocks < _SMALL_TEST_SET]:
         yield (
             f"With under {_SMALL_TEST_SET} independent test examples in {listed(small)}, the "
             "intervals are only rough."
         )
+
+
+def _flattered_scores(findings: Findings) -> Iterator[str]:
     origins = {name: task.data.notes.get("origins", {}) for name, task in findings.tasks.items()}
     if flattered := [
         name for name, origin in origins.items() if origin.get("dev") == "same as test"

@@ -126,6 +126,15 @@ def test_a_task_is_also_scored_without_the_test_examples_that_are_in_train(tmp_p
     assert "also in train in t (50 of 200)" in " ".join(sentences(results))
 
 
+def test_a_single_arms_score_is_also_called_flattered(tmp_path):
+    notes = {"overlap": {"test": 50}, "origins": {"dev": "same as test"}}
+    results = made_up_run(tmp_path, {"a": 0.9}, [made_up_task("t", notes=notes)], 1)
+    headline, selected_on_test, leaked = sentences(results)
+    assert "It scores" in headline
+    assert selected_on_test == "Scores on t are flattered: the test set also served as dev."
+    assert "also in train in t (50 of 200)" in leaked
+
+
 def test_a_topic_loss_that_an_arm_could_not_have_is_named(run):
     amend(run.arms[0].pretrained[0], has_topic_loss=True)
     amend(run.arms[1].pretrained[0], has_topic_loss=False)
