@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flaxtok.errors import FlaxtokError, UserError
 
 __version__ = "0.1.0"
-__all__ = [
+__all__ = [  # noqa: F405
     "Encoding",
     "Figure",
     "FlaxtokError",
@@ -30,23 +30,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from flaxtok.api import (
-        Encoding,
-        Figure,
-        Model,
-        RunResult,
-        ScreenResult,
-        Tokenizer,
-        Verdict,
-        finetune,
-        load_model,
-        load_run,
-        load_tokenizer,
-        pretrain,
-        run_study,
-        screen,
-        train_tokenizer,
-    )
+    from flaxtok.api import *  # noqa: F403
 else:  # A type checker that saw `__getattr__` would accept any misspelled name.
 
     def __getattr__(name: str) -> object:

@@ -28,7 +28,7 @@ class Named:
         return self.name
 
 
-def spelled(source: Source) -> str:
+def expand_user(source: Source) -> str:
     """With a leading ~ expanded, as a shell would hand it to a command."""
     return os.path.expanduser(source)  # noqa: PTH111 (it may be a hub name or an address)
 
@@ -47,5 +47,5 @@ def chosen_settings(
     for key, value in (flags or {}).items():
         if value is not None:
             given = with_value(given, key, value)
-    keys = config if config is None or isinstance(config, dict) else spelled(config)
+    keys = config if config is None or isinstance(config, dict) else expand_user(config)
     return stage_settings(keys, given, as_list(overrides))

@@ -140,12 +140,15 @@ def with_saved_splits(task: Any, save: Save) -> Any:
 
 
 def stand_in(_: Any, role: str) -> str:
-    """A `Save` for data that will not be read."""
+    """A `Save` that writes nothing, for settings that are checked but whose data is not read."""
     return f"{role}.jsonl"
 
 
 def with_saved_test_sets(config: Any, files: DataFiles) -> Any:
-    """For a stage that is given its corpus, and may have to remove a task's test text from it."""
+    """Saves the tasks' splits, which `corpus.decontaminate` may read, but not the config's corpus.
+
+    The stage's `corpus` argument takes the place of that.
+    """
 
     def save(data: Any, role: str) -> str:
         return stand_in(data, role) if role == "corpus" else files.save(data, role)

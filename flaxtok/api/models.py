@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flaxtok.api.arguments import Data, Keys, Source, chosen_settings, spelled
+from flaxtok.api.arguments import Data, Keys, Source, chosen_settings, expand_user
 from flaxtok.api.in_memory import is_source, stand_in, temporary_files, with_saved_data
 from flaxtok.api.tokenizers import one_text
 from flaxtok.config import RawSettings
@@ -97,7 +97,7 @@ class Model:
         """
         from flaxtok.hub.export import export_model
 
-        folder = Path(spelled(out))
+        folder = Path(expand_user(out))
         export_model(self.source, folder, step)
         return folder
 
@@ -132,7 +132,10 @@ def load_model(
     source: Source, *, config: Keys | None = None, overrides: Sequence[str] = ()
 ) -> Model:
     """The model in a pretraining, fine-tuning or Hugging Face folder, or on the hub."""
-    source, chosen = spelled(source), chosen_settings(with_saved_data(config, stand_in), overrides)
+    source, chosen = (
+        expand_user(source),
+        chosen_settings(with_saved_data(config, stand_in), overrides),
+    )
     from flaxtok.hub.load import model_shape, source_manifest
 
     manifest = source_manifest(source)
@@ -146,14 +149,14 @@ def _require_data(data: Data) -> None:
     from flaxtok.data.labelled.unlabelled import require_source
 
     if isinstance(data, str) and not is_library_source(data):
-        is_there = os.path.exists(spelled(data))  # noqa: PTH110 (Path's raises for a long text)
+        is_there = os.path.exists(expand_user(data))  # noqa: PTH110 (Path's raises for a long text)
         if not is_there and not Path(data).suffix[1:].isalnum():
             raise UserError(
                 "A string names a file, and there is no such file. To give one text, put it in a "
                 "list."
             )
     if isinstance(data, str | os.PathLike):
-        require_source(spelled(data))
+        require_source(expand_user(data))
 
 
 def _examples(data: Any, kind: str, id: str | None, options: RawSettings) -> list[Any]:
@@ -164,5 +167,5 @@ def _examples(data: Any, kind: str, id: str | None, options: RawSettings) -> lis
     with temporary_files() as files:
         path = data if is_source(data) else files.save(data, "data", checked.text or "text")
         return read_unlabelled(
-            spelled(path), kind, id=id, **checked.model_dump(include=set(options))
+            expand_user(path), kind, id=id, **checked.model_dump(include=set(options))
         )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from flaxtok import artifacts
 from flaxtok.api import display
-from flaxtok.api.arguments import Source, spelled
+from flaxtok.api.arguments import Source, expand_user
 from flaxtok.artifacts import first_release
 from flaxtok.errors import FlaxtokError, explaining_system_errors
 
@@ -131,7 +131,7 @@ def load_run(folder: Source) -> RunResult:
     from flaxtok.study.folder import stored_summary
     from flaxtok.study.status import require_run
 
-    folder = Path(spelled(folder))
+    folder = Path(expand_user(folder))
     require_run(folder)
     result = run_result(folder, [], stored_summary(folder))
     rows = csv.DictReader(io.StringIO(result._documents.get(_SCORES, "")))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flaxtok.api.arguments import Keys, Source, as_list, spelled
+from flaxtok.api.arguments import Keys, Source, as_list, expand_user
 from flaxtok.api.in_memory import DataFiles, stand_in, with_saved_data
 from flaxtok.api.models import Model
 from flaxtok.api.results import RunResult, ScreenResult, run_result
@@ -38,7 +38,7 @@ def run_study(
     from flaxtok.api.outputs import write_outputs
     from flaxtok.study.run import run_jobs
 
-    folder = Path(spelled(out)) if out else None
+    folder = Path(expand_user(out)) if out else None
     run = run_jobs(_loaded(study, folder, as_list(overrides)), folder, until, as_list(only), jobs)
     summary = write_outputs(run)
     return run_result(run.plan.folder, list(run.failures.values()), summary)
@@ -52,7 +52,7 @@ def screen(
     from flaxtok.report.screening import advice, arm_figures
     from flaxtok.study.screening.run import run_screen
 
-    folder = Path(spelled(out)) if out else None
+    folder = Path(expand_user(out)) if out else None
     found = run_screen(_loaded(study, folder, as_list(overrides)), folder)
     return ScreenResult(
         folder=found.folder,
@@ -71,7 +71,7 @@ def _loaded(study: Keys, out: Path | None, overrides: list[str]) -> "Study":
     from flaxtok.study.spec.study import load_study
 
     if not isinstance(study, dict):
-        return load_study(spelled(study), overrides)
+        return load_study(expand_user(study), overrides)
     keys, unsaved = _with_arms_as_keys(study), []
 
     def note(data: Any, role: str) -> str:

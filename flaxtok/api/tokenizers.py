@@ -8,7 +8,7 @@ from typing import Any
 from flaxtok import artifacts
 from flaxtok.analysis.segments import ShownChunk, readable, segmentation
 from flaxtok.api import display
-from flaxtok.api.arguments import Data, Keys, Source, chosen_settings, spelled
+from flaxtok.api.arguments import Data, Keys, Source, chosen_settings, expand_user
 from flaxtok.api.in_memory import NO_FILES, saved_corpus, temporary_files, with_saved_test_sets
 from flaxtok.console import warn
 from flaxtok.data.formats.columns import as_text
@@ -87,7 +87,7 @@ def one_text(text: object) -> str:
 @explaining_system_errors()
 def load_tokenizer(source: Source) -> Tokenizer:
     """The tokenizer in a tokenizer's or a model's folder, on the hub, or in a .model file."""
-    source = spelled(source)
+    source = expand_user(source)
     manifest = artifacts.peek(Path(source))
     if manifest and manifest.recipe.kind == "tokenizer":
         return Tokenizer(source, manifest.summary)
@@ -117,9 +117,9 @@ def train_tokenizer(
         "tokenizer.algorithm": algorithm,
         "tokenizer.vocab_size": vocab_size,
         "tokenizer.prefix": prefix,
-        "tokenizer.segmenter": None if segmenter is None else spelled(segmenter),
+        "tokenizer.segmenter": None if segmenter is None else expand_user(segmenter),
     }
-    folder = Path(spelled(out))
+    folder = Path(expand_user(out))
     with temporary_files() as files:
         chosen = chosen_settings(with_saved_test_sets(config, files), overrides, NO_FILES | flags)
         existing = chosen.tokenizer.source or chosen.tokenizer.retrain

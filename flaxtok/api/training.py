@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flaxtok import artifacts
-from flaxtok.api.arguments import Data, Keys, Source, chosen_settings, spelled
+from flaxtok.api.arguments import Data, Keys, Source, chosen_settings, expand_user
 from flaxtok.api.in_memory import (
     NO_FILES,
     saved_corpus,
@@ -45,7 +45,7 @@ def pretrain(
     With a `tokenizer`, the corpus is first packed into `out/packed`. Without one, it is a folder
     that `flaxtok pack` wrote. `start` is a model to continue, the command's `--from`.
     """
-    folder, source = Path(spelled(out)), spelled(start or "")
+    folder, source = Path(expand_user(out)), expand_user(start or "")
     with temporary_files() as files:
         chosen = chosen_settings(with_saved_test_sets(config, files), overrides, NO_FILES)
         seed, training = _only_seed(chosen.pretrain), _for_model(chosen.pretrain, source)
@@ -81,8 +81,8 @@ def _for_model(config: "PretrainConfig", source: str) -> "PretrainConfig":
 
 
 def _packed_folder(corpus: Data) -> Path:
-    if isinstance(corpus, str | os.PathLike) and not Path(spelled(corpus)).is_file():
-        return Path(spelled(corpus))
+    if isinstance(corpus, str | os.PathLike) and not Path(expand_user(corpus)).is_file():
+        return Path(expand_user(corpus))
     raise UserError(
         "Text must be packed before pretraining. Give the folder that `flaxtok pack` writes or, "
         "in Python, a `tokenizer` to pack with."
@@ -94,7 +94,7 @@ def _pack(corpus: CorpusConfig, tokenizer: Source, chosen: "Settings", out: Path
     from flaxtok.packing.pack import pack_corpus
     from flaxtok.tokenizer.tokenizer import Tokenizer
 
-    text, loaded, packed = Corpus(corpus), Tokenizer.load(spelled(tokenizer)), out / _PACKED
+    text, loaded, packed = Corpus(corpus), Tokenizer.load(expand_user(tokenizer)), out / _PACKED
     _claim(out)
     pack_corpus(text, loaded, packed, max_length=chosen.model.max_length, packing=chosen.packing)
     return packed
@@ -126,7 +126,10 @@ def finetune(
     `task` is a catalog name, a YAML file, or a dict with a task's keys. In a dict, `train`, `dev`
     and `test` may hold data in memory.
     """
-    source, chosen = spelled(model), chosen_settings(with_saved_data(config, stand_in), overrides)
+    source, chosen = (
+        expand_user(model),
+        chosen_settings(with_saved_data(config, stand_in), overrides),
+    )
     data = _task_data(task)
 
     from flaxtok.finetuning import run
@@ -139,7 +142,13 @@ def finetune(
     if others:
         say(f"Running seed {seed} only. `flaxtok run` runs every one of finetune.seeds.")
     manifest = run.finetune(
-        source, data, tuning, chosen.hardware, Path(spelled(out)), seed=seed, packing=chosen.packing
+        source,
+        data,
+        tuning,
+        chosen.hardware,
+        Path(expand_user(out)),
+        seed=seed,
+        packing=chosen.packing,
     )
     return _trained(out, manifest, chosen)
 
@@ -157,7 +166,7 @@ def _task_data(task: object) -> "TaskData":
         if isinstance(task, dict):
             config = task_config({"name": "task"} | with_saved_splits(task, files.save))
         else:
-            config = task_config(spelled(task))
+            config = task_config(expand_user(task))
         data = load_task(config)
     announce_repairs(data)
     return data
@@ -169,4 +178,4 @@ def _trained(out: Source, manifest: artifacts.Manifest | None, chosen: "Settings
     Of several hosts that pretrain together, only the first has the manifest.
     """
     for_prediction = type(chosen)(hardware=chosen.hardware, packing=chosen.packing)
-    return Model(spelled(out), manifest.summary if manifest else {}, for_prediction)
+    return Model(expand_user(out), manifest.summary if manifest else {}, for_prediction)

@@ -11,7 +11,7 @@ from flaxtok.errors import UserError
 
 
 def list_files(folder: Path, kind: Kind, finished: bool) -> dict[str, StoredFile]:
-    """Work in progress is left out of an unfinished list, since a stop must be quick."""
+    """Hash the stage's files. Work in progress is left out, so that an interrupt ends quickly."""
     paths = {name: folder / name for name in (_names(kind) if finished else _results(kind))}
     if finished and kind == "pretrain":
         for checkpoint in (layout.local_checkpoints(folder) or {}).values():
@@ -39,7 +39,7 @@ def changed_files(folder: Path, manifest: Manifest) -> list[str]:
 
 
 def require_intact(folder: Path, manifest: Manifest) -> None:
-    """For one who reads the artifact's results, and has no use for its log."""
+    """Refuse an artifact whose files are not as written. Its training log may differ."""
     if changed := [name for name in changed_files(folder, manifest) if name != layout.METRICS]:
         raise UserError(
             f"{describe_damage(folder, changed)} Copy it again, or run the command that made it."
@@ -105,7 +105,7 @@ def remove_listed_checkpoints(folder: Path, manifest: Manifest) -> None:
 
 
 def set_aside_all(folder: Path, manifest: Manifest) -> None:
-    """For files that nothing vouches for. A checkpoint stays if it names this recipe."""
+    """Set aside the files of a folder that lost its manifest, but not this recipe's checkpoints."""
     for name in _names(manifest.recipe.kind):
         if (folder / name).is_file():
             set_aside(folder, name, folder / name)

@@ -1,4 +1,4 @@
-"""Hashes, and whether a file still is what was hashed, without reading it again."""
+"""SHA-256 of values and files, and a quick check that a hashed file has not changed since."""
 
 import contextlib
 import dataclasses

@@ -144,7 +144,7 @@ def reclaim(folder: Path, recipe: Recipe) -> None:
 
 
 def record_failure(folder: Path, recipe: Recipe, error: str) -> None:
-    """So that a run of other arms, or on another machine, can tell it from a job yet to come."""
+    """Store a job's error, so that a later run reports the job as failed and not as pending."""
     with locked(folder):
         found = readable_manifest(folder)
         if found is None and not _entries(folder):

@@ -14,6 +14,7 @@ from flaxtok.study.statistics.intervals import Interval
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 Curve = tuple[Sequence[float], Sequence[float]]
 
@@ -129,7 +130,7 @@ def _finished(
     figure: "Figure",
     axes: "Axes",
     axis_names: tuple[str, str],
-    handles: dict,
+    handles: Mapping[str, "Line2D"],
 ) -> Picture:
     axes.set(xlabel=axis_names[0], ylabel=axis_names[1])
     if len(handles) <= _MOST_IN_LEGEND:

@@ -27,16 +27,17 @@ from flaxtok.report.reading_notes import Loss, share_text
 from flaxtok.study.results import ArmResults
 
 _MOST_UNFOLDED = 12
-_CUT = "texts were cut to {length} (finetune.max_length)"
+_CUT, _SPLIT = "texts were cut", "sentences were longer"
+"""How two of the phrases below begin. The rest names a length, which may differ by arm."""
 _TASK_COUNTS = {
-    "cut_examples": _CUT,
+    "cut_examples": _CUT + " to {length} (finetune.max_length)",
     "cut_questions": "questions were shortened, to leave room for the passage in {length}",
+    "split_sentences": _SPLIT + " than {length}, and were read whole in overlapping windows",
 }
 _TRAINING_COUNTS = {
     "answers_in_no_window": "training answers fit in no window of {length} (raise finetune.stride)",
     "left_out": "training questions were left out, since no token lies in their answer",
 }
-_SPLIT = "sentences were longer than {length}, and were read whole in overlapping windows"
 _ERASED = "words were erased by normalization, and were tagged through a placeholder"
 _UNKNOWN = "tokens were unknown to the tokenizer"
 
@@ -122,7 +123,7 @@ def _loss(where: str, what: str, by_arm: Mapping[str, _Count], arms: int) -> Los
             f"{shares} of the {what}: from {of(least)} with {named(ordered[0])} to {of(most)} "
             f"with {named(ordered[-1])}."
         )
-    is_harmless = what.startswith(("sentences were longer", _ERASED))
+    is_harmless = what.startswith((_SPLIT, _ERASED))
     return Loss(0 if is_harmless else most.share, f"{named(where)}: {sentence}")
 
 
@@ -179,7 +180,7 @@ def _encoding_counts(
         values = [found.get(key, 0) for found in notes.values()]
         return sum(len(value) if isinstance(value, list) else value for value in values)
 
-    for key, what in (_TASK_COUNTS | {"split_sentences": _SPLIT}).items():
+    for key, what in _TASK_COUNTS.items():
         if key in notes["train"]:
             yield what.format(length=length), _Count(total(key), len(examples))
     for key, what in _TRAINING_COUNTS.items():
@@ -199,7 +200,7 @@ def _cut_shares(findings: Findings, counts: _Counts) -> Iterator[Block]:
     """Only where the arms were not cut alike, since that can decide a comparison."""
     by_task: dict[str, dict[str, _Count]] = collections.defaultdict(dict)
     for (task, what), by_arm in counts.items():
-        if what.startswith(_CUT.partition("{")[0]):
+        if what.startswith(_CUT):
             by_task[task] |= by_arm
     unequal = {task: by_arm for task, by_arm in by_task.items() if len(set(by_arm.values())) > 1}
     if unequal:

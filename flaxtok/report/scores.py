@@ -27,7 +27,7 @@ from flaxtok.study.statistics.ranks import FEWEST_CORPORA, rank_tests
 from flaxtok.study.statistics.verdict import ERROR_RATE
 
 _MOST_PAIRS_SHOWN = 10
-_MOST_TASK_GAPS_PLOTTED = 12
+_MOST_TASKS_PLOTTED, _MOST_TASKS_PLOTTED_WITH_MANY_PAIRS = 36, 12
 _MOST_RIVALS_PLOTTED = 5
 _MOST_TASKS_ACROSS = 5
 _LEFT_OUT = "† Not in the mean, or in the verdict."
@@ -147,7 +147,8 @@ def _differences(findings: Findings) -> Iterator[Block]:
     axis = "Difference, in points"
     pictures = [figures.intervals("differences", caption, axis, shown, verdict.margin)]
     on_tasks = {task.name: verdict.on_task(task) for task in verdict.tasks}
-    if 1 < len(verdict.tasks) <= _MOST_TASK_GAPS_PLOTTED * (1 if many else 3):
+    most_tasks = _MOST_TASKS_PLOTTED_WITH_MANY_PAIRS if many else _MOST_TASKS_PLOTTED
+    if 1 < len(verdict.tasks) <= most_tasks:
         pair = f"{named(best)} minus {named(others[0])}"
         caption = f"The two highest arms, task by task: {pair}. These intervals are not corrected."
         weights = minus(best, others[0])

@@ -15,6 +15,8 @@ _AGREEMENT = (
     "points. It found the poor ones, but did not order the close ones. For that, use `flaxtok run`."
 )
 
+_NOTABLE_CUT_SHARE = 0.005
+
 _Table = tuple[list[str], list[list[str]]]
 """Its columns and its rows."""
 
@@ -62,16 +64,23 @@ def arm_figures(screen: Screen) -> dict[str, ArmFigures]:
 
 
 def task_table(arms: dict[str, ArmFigures]) -> _Table:
-    rows = []
-    for name, arm in arms.items():
-        cuts = {task: f" ({percent(share, 0)} cut)" for task, share in arm["cut_share"].items()}
-        cells = {task: f"at most {number(best)}" for task, best in arm["best_possible"].items()}
-        scores = {
-            task: number(score) + (cuts[task] if arm["cut_share"].get(task, 0) >= 0.005 else "")
-            for task, score in arm["tasks"].items()
-        }
-        rows.append([name, *scores.values(), *cells.values()])
-    return ["arm", *scores, *cells], rows
+    """A task without a linear model shows the best score that the arm's tokens allow."""
+    first = next(iter(arms.values()))
+    scored, unscored = first["tasks"], first["best_possible"]
+    rows = [
+        [
+            name,
+            *(_score_and_cut(arm, task) for task in scored),
+            *(f"at most {number(arm['best_possible'][task])}" for task in unscored),
+        ]
+        for name, arm in arms.items()
+    ]
+    return ["arm", *scored, *unscored], rows
+
+
+def _score_and_cut(arm: ArmFigures, task: str) -> str:
+    score, cut = number(arm["tasks"][task]), arm["cut_share"].get(task, 0)
+    return f"{score} ({percent(cut, 0)} cut)" if cut >= _NOTABLE_CUT_SHARE else score
 
 
 def ranking_table(arms: dict[str, ArmFigures], first_choice: str) -> _Table:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import flaxtok
+from flaxtok import api
 from tests.api.conftest import TOPICS
 
 
@@ -19,6 +20,7 @@ def test_importing_loads_nothing_heavy_and_text_needs_no_jax():
 
 def test_every_name_completes_has_a_docstring_and_is_no_package():
     names = set(flaxtok.__all__) - {"__version__"}
+    assert names == {*api.__all__, "FlaxtokError", "UserError"}
     assert names <= set(dir(flaxtok))
     assert all(inspect.getdoc(getattr(flaxtok, name)) for name in names)
     assert not names & {module.name for module in pkgutil.iter_modules(flaxtok.__path__)}
