@@ -1,3 +1,5 @@
+import dataclasses
+import json
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +72,19 @@ def test_every_input_gets_its_prediction_in_order(frame, tmp_path):
         ("9", False),
     ]
     assert found[2]["prediction"] == expected[2]["prediction"]
+
+
+def test_a_multi_label_model_gives_each_label_above_one_half(frame, tmp_path):
+    model = random_model(built("byte-bpe"), HEADS["classify"])
+    save_model(dataclasses.replace(model, prediction_settings={"kind": "multilabel"}), tmp_path)
+    model = flaxtok.load_model(tmp_path)
+    records = model.predict(frame)
+    assert records == json.loads(json.dumps(model.predict(TOPICS)))
+    assert any(record["prediction"] for record in records)
+    for record in records:
+        chances = record["probabilities"]
+        assert tuple(chances) == HEADS["classify"].labels
+        assert record["prediction"] == [label for label in chances if chances[label] > 0.5]
 
 
 def test_words_and_questions_are_taken_from_memory_too(tmp_path):

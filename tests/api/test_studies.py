@@ -66,6 +66,17 @@ def test_the_command_finds_the_data_in_the_runs_folder(run, cli):
     assert len(list(run.folder.glob("artifacts/data/*"))) == 2
 
 
+@pytest.mark.slow
+def test_a_worker_process_reads_the_data_that_was_in_memory(
+    run, frame, trained_tokenizer, tmp_path, capfd
+):
+    found = flaxtok.run_study(study(frame, trained_tokenizer), tmp_path, until="pack", jobs=2)
+    assert not found.failures
+    assert "side by side" in capfd.readouterr().err
+    (rows,) = tmp_path.glob("artifacts/pack/*/train.rows")
+    assert rows.read_bytes() == (run.folder / rows.relative_to(tmp_path)).read_bytes()
+
+
 def test_a_run_that_stops_early_has_no_scores(frame, trained_tokenizer, tmp_path):
     keys = study(frame, trained_tokenizer) | {"corpus": frame["text"].tolist()}
     found = flaxtok.run_study(keys, tmp_path, until="tokenizer")

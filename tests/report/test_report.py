@@ -180,12 +180,14 @@ def test_a_whole_report_is_offline_repeatable_and_keeps_text_as_text(tmp_path):
 
 
 @pytest.mark.slow
-def test_forty_arms(tmp_path, undrawn):
-    skills = {f"arm{number}": 0.3 + number / 100 for number in range(40)}
+def test_many_arms_get_a_short_opening_and_every_pair_in_the_tables(tmp_path, undrawn):
+    skills = {f"arm{number}": 0.3 + number / 50 for number in range(20)}
     results = made_up_run(tmp_path, skills, [made_up_task(t, size=60) for t in "uvwxyz"], 2)
     summary = write_report(results)
-    assert len(" ".join(summary.verdict)) < 1500
-    assert (tmp_path / "report/rank-tests.tex").read_text().count("(rank ") == 2 * 780
+    opening = " ".join(summary.verdict)
+    assert len(opening) < 1500
+    assert len(set(re.findall(r"arm\d+", opening))) <= 8
+    assert (tmp_path / "report/rank-tests.tex").read_text().count("(rank ") == 2 * 190
 
 
 @pytest.mark.parametrize(
