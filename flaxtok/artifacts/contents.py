@@ -11,7 +11,7 @@ from flaxtok.errors import UserError
 
 
 def list_files(folder: Path, kind: Kind, finished: bool) -> dict[str, StoredFile]:
-    """Hash the stage's files. Work in progress is left out, so that an interrupt ends quickly."""
+    """Hash the stage's files. If it is unfinished, only its results, so that a stop is quick."""
     paths = {name: folder / name for name in (_names(kind) if finished else _results(kind))}
     if finished and kind == "pretrain":
         for checkpoint in (layout.local_checkpoints(folder) or {}).values():
