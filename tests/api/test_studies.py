@@ -67,14 +67,15 @@ def test_the_command_finds_the_data_in_the_runs_folder(run, cli):
 
 
 @pytest.mark.slow
-def test_a_worker_process_reads_the_data_that_was_in_memory(
-    run, frame, trained_tokenizer, tmp_path, capfd
-):
-    found = flaxtok.run_study(study(frame, trained_tokenizer), tmp_path, until="pack", jobs=2)
-    assert not found.failures
-    assert "side by side" in capfd.readouterr().err
-    (rows,) = tmp_path.glob("artifacts/pack/*/train.rows")
-    assert rows.read_bytes() == (run.folder / rows.relative_to(tmp_path)).read_bytes()
+def test_a_worker_process_reads_data_that_was_in_memory(frame, trained_tokenizer, tmp_path, capfd):
+    rows = []
+    for jobs in (1, 2):
+        keys, out = study(frame, trained_tokenizer), tmp_path / str(jobs)
+        assert not flaxtok.run_study(keys, out, until="pack", jobs=jobs).failures
+        assert ("side by side" in capfd.readouterr().err) == (jobs == 2)
+        rows += [path.read_bytes() for path in out.glob("artifacts/pack/*/train.rows")]
+    serial, by_worker = rows
+    assert by_worker == serial
 
 
 def test_a_run_that_stops_early_has_no_scores(frame, trained_tokenizer, tmp_path):
