@@ -8,12 +8,12 @@ from typing import Any, NotRequired, TypedDict
 import jax
 import numpy as np
 
-from flaxtok.console import progress_bar
+from flaxtok.console import progress_bar, warn
 from flaxtok.data.labelled.examples import TaskData, TextExample, has_pairs
 from flaxtok.errors import UserError
 from flaxtok.finetuning import scoring
 from flaxtok.finetuning.batches import BatchConstraints, PredictionBatches
-from flaxtok.finetuning.config import FinetuneConfig
+from flaxtok.finetuning.config import FinetuneConfig, Window
 from flaxtok.finetuning.encoding import Logits, Notes, Prediction, announce
 from flaxtok.finetuning.kinds import KINDS
 from flaxtok.finetuning.kinds.base import ClassScores, TaskKind
@@ -94,13 +94,12 @@ class TaskModel:
         self.kind = KINDS[name]
         self._takes_pairs = stored.pop("pairs", None)
         self._pair_map = stored.pop("pair_map", {})
-        if config.max_length:
-            # The stored stride belongs to the stored length.
-            stored.pop("stride", None)
-        else:
-            stored.setdefault("max_length", self.kind.foreign_length(model.shape.max_length))
+        stored.setdefault("max_length", self.kind.foreign_length(model.shape.max_length))
+        if config.max_length and config.max_length != stored["max_length"]:
+            stored.pop("stride", None)  # The stored stride suits only the stored length.
         self._config = config.with_defaults(stored, f"{source}: config.json")
-        self.kind.window(self._config, model.shape.max_length, model.template)  # Or refuses.
+        window = self.kind.window(self._config, model.shape.max_length, model.template)
+        self._warn_of_changed_settings(window)
         precision = "float32" if config.precision == "auto" else config.precision
         self._predictor = Predictor(model.shape, self._head, model.weights, hardware, precision)
 
@@ -128,11 +127,10 @@ class TaskModel:
                 "task. Fine-tune the model on it first."
             )
         scoring.metric_names(data)  # Refuses an unknown metric before the long work.
-        model = self._model
-        if self._head.labels:
-            labels = matched_labels(self._head.labels, data, self._source)
+        model, labels = self._model, self._head.labels
+        if labels:
+            labels = matched_labels(labels, data, self._source)
             model = dataclasses.replace(model, head=dataclasses.replace(self._head, labels=labels))
-            data = dataclasses.replace(data, labels=tuple(dict.fromkeys(data.labels + labels)))
         encoded = self._encoded(data.splits[split], model)
         notes = encoded.notes(data, split)
         announce(data.name, {split: notes}, encoded.encoding.announced)
@@ -148,15 +146,37 @@ class TaskModel:
         if threshold is not None:
             notes["no_answer_threshold"] = threshold
         predictions = [one["prediction"] for one in self.kind.with_threshold(found, threshold)]
+        per_class = scoring.per_class(data, split, predictions)
+        # A label that only the model has enters a macro average only if it was predicted.
+        extra = [label for label in labels if label in per_class]
+        data = dataclasses.replace(data, labels=tuple(dict.fromkeys([*data.labels, *extra])))
         return Evaluation(
             task=data.name,
             split=split,
             examples=len(predictions),
             metric=data.metric,
             scores=scoring.score(data, split, predictions),
-            per_class=scoring.per_class(data, split, predictions),
+            per_class=per_class,
             notes=notes,
         )
+
+    def _warn_of_changed_settings(self, window: Window) -> None:
+        """A task's own `finetune` keys can cause this without the user noticing."""
+        trained, config = self._model.prediction_settings, self._config
+        used = {
+            "max_length": window.length,
+            "stride": window.stride,
+            "max_answer_words": config.max_answer_words,
+            "no_answer_threshold": config.no_answer_threshold,
+        }
+        for key, value in used.items():
+            applies = key == "max_length" or key in self.kind.settings
+            if applies and trained.get(key) not in (None, value):
+                warn(
+                    f"finetune.{key} is {'unset' if value is None else value} here, but "
+                    f"{self._source} was fine-tuned with {trained[key]}. Its predictions may "
+                    "differ from that run's."
+                )
 
     def _encoded(self, examples: Sequence[Any], model: Model) -> "EncodedExamples":
         # A model from elsewhere does not say whether it takes pairs.

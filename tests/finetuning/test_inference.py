@@ -1,5 +1,6 @@
 import dataclasses
 import importlib.resources
+import re
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from flaxtok.finetuning.batches import (
 from flaxtok.finetuning.config import FinetuneConfig
 from flaxtok.finetuning.inference import TaskModel, matched_labels, piece_logits
 from flaxtok.finetuning.kinds import KINDS
+from flaxtok.hub.save import save_model
 from flaxtok.model.shape import Head
 from flaxtok.train.config import HardwareConfig
 from flaxtok.train.predictor import Predictor
@@ -41,6 +43,38 @@ def test_labels_are_matched_by_name():
     assert matched_labels(("s-loc", "o", "B_Loc"), data, "m") == ("S-LOC", "O", "B-LOC")
     with pytest.raises(UserError, match="no label for LOC"):
         matched_labels(("O", "B-GPE"), data, "m")
+
+
+@pytest.mark.parametrize(("other_bias", "f1"), [(-9, 100), (9, 50)])
+def test_a_label_that_the_task_lacks_counts_only_if_predicted(
+    random_bert, tmp_path, other_bias, f1
+):
+    model = random_bert(Head("classify", ("a", "other")))
+    model.weights["classifier.bias"] = np.array([9, other_bias], np.float32)
+    save_model(dataclasses.replace(model, prediction_settings={"kind": "multilabel"}), tmp_path)
+    data = texts("multilabel", [("a",)] * 3, ("a",))
+    result = TaskModel(tmp_path, FinetuneConfig(), HardwareConfig()).evaluate(data, "test")
+    assert result.scores["f1"] == f1
+
+
+@pytest.mark.parametrize(
+    ("keys", "changes"),
+    [
+        ({}, []),
+        ({"max_length": 48, "max_answer_words": 5}, []),
+        ({"stride": 6}, [("stride", "6", "4")]),
+        ({"max_length": 30}, [("max_length", "30", "48"), ("stride", "10", "4")]),
+    ],
+)
+def test_a_model_keeps_its_windows_or_the_change_is_warned_of(
+    random_bert, tmp_path, capfd, keys, changes
+):
+    stored = {"max_length": 48, "stride": 4, "max_answer_words": 30, "pairs": False}
+    model = random_bert(Head("tag", ("O", "B-LOC")))
+    save_model(dataclasses.replace(model, prediction_settings=stored), tmp_path)
+    TaskModel(tmp_path, FinetuneConfig(**keys), HardwareConfig())
+    warnings = " ".join(capfd.readouterr().err.split())
+    assert re.findall(r"finetune\.(\w+) is (\d+) here.*? with (\d+)", warnings) == changes
 
 
 @pytest.mark.slow
