@@ -19,6 +19,7 @@ from flaxtok.hub.tagger_recipe import tagger_usage
 from flaxtok.model.lineage import SourceFacts
 from flaxtok.model.model import Model
 from flaxtok.model.shape import DEFAULT_ARCHITECTURE
+from flaxtok.tokenizer.hub_name import HubName
 
 CARD = layout.CARD
 NAME_PLACEHOLDER = "path/to/this/model"
@@ -65,7 +66,7 @@ def card_facts(
         },
         "Tokenizer": _tokenizer_facts(model),
     }
-    if origin is None and not Path(source).exists():
+    if origin is None and HubName.parse(source):
         sections["Data"] = {"see the card of": str(source)}
     elif origin:
         history = _history(origin, step)
@@ -134,8 +135,8 @@ def trained_metadata(corpus_files: Sequence[str], base: str | None) -> Metadata:
     metadata, corpora = Metadata(), catalog.corpora()
     if corpus_files and all(name in corpora for name in corpus_files):
         metadata["language"] = sorted({corpora[name].language for name in corpus_files})
-    if base and not Path(base).exists():
-        metadata["base_model"] = base.partition("@")[0]
+    if base and (hub_name := HubName.parse(base)):
+        metadata["base_model"] = hub_name.repository
     return metadata
 
 

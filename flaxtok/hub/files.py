@@ -96,7 +96,7 @@ class ModelFiles:
 
 
 def _download(name: HubName, file: str) -> Path | None:
-    """None where the hub answers, or once answered, that it has no such file for us."""
+    """None if the hub, or the cache of its answers, says that the file is absent or private."""
     import huggingface_hub
     from huggingface_hub import errors
 

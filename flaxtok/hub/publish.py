@@ -104,7 +104,7 @@ class Destination:
                     f"The hub refused to write to {self.repository} ({cause}). Check that your "
                     "token may write to that owner's models, and that it has storage left."
                 ) from None
-            remedy = "Check the network and run" if is_passing(error) else "Mend that, and run"
+            remedy = "Check the network and run" if is_passing(error) else "Fix that, and run"
             raise FlaxtokError(
                 f"The upload to {self.repository} did not finish ({cause}). {remedy} the same "
                 "command again: the hub never holds half a model."

@@ -12,6 +12,7 @@ from flaxtok.console import quiet_libraries
 from flaxtok.errors import UserError
 from flaxtok.model.lineage import NewRows, SourceFacts
 from flaxtok.model.transplant import Transplanted
+from flaxtok.tokenizer.hub_name import HubName
 
 _FRONT_MATTER = re.compile(r"\s*---\n(.*?)\n---", re.DOTALL)
 
@@ -31,11 +32,12 @@ def source_facts(
 
     A model that keeps its vocabulary also keeps the record of where that came from.
     """
-    metadata, manifest = published_metadata(str(source)), artifacts.peek(Path(source))
+    manifest = artifacts.peek(Path(source))
     summary = manifest.summary if manifest else {}
     earlier = summary.get("source", {})
     if earlier and not is_moved:
         return cast(SourceFacts, earlier)
+    metadata = published_metadata(str(source))
     base_model = summary.get("card", {}).get("metadata", {}).get("base_model")
     return {
         "model": Path(source).resolve().name if Path(source).exists() else str(source),
@@ -55,14 +57,11 @@ def published_metadata(source: str) -> Metadata:
     stated = {}
     # A model may have no card, or one that cannot be read.
     with contextlib.suppress(OSError, ValueError, UserError, huggingface_hub.errors.HTTPError):
-        if not Path(source).exists():
-            metadata["base_model"], _, revision = source.partition("@")
+        if name := HubName.parse(source):
+            repository, revision = name
+            metadata["base_model"] = repository
             with quiet_libraries():
-                card = Path(
-                    huggingface_hub.hf_hub_download(
-                        metadata["base_model"], CARD, revision=revision or None
-                    )
-                )
+                card = Path(huggingface_hub.hf_hub_download(repository, CARD, revision=revision))
         if top := _FRONT_MATTER.match(card.read_text(encoding="utf-8-sig")):
             stated = parse_yaml(top[1], card)
     if not isinstance(stated, dict):

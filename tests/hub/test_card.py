@@ -37,4 +37,5 @@ def test_a_trained_model_has_the_languages_of_catalog_corpora_and_no_licence(tmp
         "language": ["ar", "arz"],
         "base_model": "owner/base",
     }
-    assert trained_metadata(["cc100-ar", "mine.txt"], str(tmp_path)) == {}
+    for local in (tmp_path, tmp_path / "since moved"):
+        assert trained_metadata(["cc100-ar", "mine.txt"], str(local)) == {}
