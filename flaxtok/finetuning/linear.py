@@ -8,7 +8,7 @@ import dataclasses
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,18 @@ COSTS = (0.1, 0.5, 2.0)
 """The values of scikit-learn's `C` that dev chooses from. A lower one regularizes more."""
 _USUAL_COST = 0.5
 _LIBLINEAR_TOLERANCE = 0.1
-"""That library's own default."""
+"""LIBLINEAR's own default, which is looser than scikit-learn's."""
 _NEIGHBOURS = 2
 _SCORES_AT_ONCE = 2**23
 
 _Machine = Callable[["csr_array"], list[Any]]
 """From rows of features to their labels."""
+
+
+class _Solver(NamedTuple):
+    cost: float
+    class_weight: str | None
+    tolerance: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +95,7 @@ class LinearModel(abc.ABC):
 
         weight = self.class_weight(data.metric)
         machines = (
-            (self._machine(features["train"], labels, cost, weight, self.tolerance), cost)
+            (self._machine(features["train"], labels, _Solver(cost, weight, self.tolerance)), cost)
             for cost in COSTS
         )
         best, cost = max(machines, key=lambda pair: score_dev(predict(pair[0], "dev")))
@@ -105,14 +111,12 @@ class LinearModel(abc.ABC):
         labels = self.row_labels(examples)
         folds_R = np.repeat(folds_N, [len(self.row_labels([one])) for one in examples])
         found: dict[int, Any] = {}
-        weight = self.class_weight(metric)
+        solver = _Solver(_USUAL_COST, self.class_weight(metric), _LIBLINEAR_TOLERANCE)
         for fold in np.unique(folds_R):
             is_held_R = folds_R == fold
             features = self._features({"train": counts[~is_held_R], "held": counts[is_held_R]})
             known = list(itertools.compress(labels, ~is_held_R))
-            machine = self._machine(
-                features["train"], known, _USUAL_COST, weight, _LIBLINEAR_TOLERANCE
-            )
+            machine = self._machine(features["train"], known, solver)
             found |= zip(np.flatnonzero(is_held_R).tolist(), machine(features["held"]), strict=True)
         return self.by_example(examples, [found[row] for row in range(len(labels))])
 
@@ -122,35 +126,10 @@ class LinearModel(abc.ABC):
         used = np.unique(features["train"].indices)
         return {split: rows[:, used] for split, rows in features.items()}
 
-    def _machine(self, features_NF: "csr_array", labels: list[Any], *settings: Any) -> _Machine:
-        """`settings` are those of `_trained`."""
+    def _machine(self, features_NF: "csr_array", labels: list[Any], solver: _Solver) -> _Machine:
         names, targets_N = np.unique(labels, return_inverse=True)
-        trained = self._trained(features_NF, targets_N, *settings)
+        trained = _trained(features_NF, targets_N, solver)
         return lambda rows: names[_predicted(trained, rows, len(names))].tolist()
-
-    def _trained(
-        self,
-        features_NF: "csr_array",
-        targets_N: NDArray[np.intp],
-        cost: float,
-        class_weight: str | None,
-        tolerance: float,
-    ) -> Any:
-        from sklearn.dummy import DummyClassifier
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.svm import LinearSVC
-
-        if features_NF.shape[1] == 0 or np.ptp(targets_N) == 0:
-            return DummyClassifier().fit(features_NF, targets_N)
-        # The dual solver uses no BLAS, so its result does not depend on the number of threads.
-        machine = LinearSVC(
-            C=cost, class_weight=class_weight, tol=tolerance, dual=True, random_state=0
-        )
-        with warnings.catch_warnings():
-            # Dev judges a fit that stopped at the limit of iterations like any other.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            return machine.fit(features_NF, targets_N)
 
 
 class BagOfTokens(LinearModel):
@@ -181,11 +160,9 @@ class BagOfTokens(LinearModel):
 class LabelsOfTokens(BagOfTokens):
     """The same bag, with a machine for each label that says whether a text has it."""
 
-    def _machine(self, features_NF: "csr_array", labels: list[Any], *settings: Any) -> _Machine:
+    def _machine(self, features_NF: "csr_array", labels: list[Any], solver: _Solver) -> _Machine:
         trained = {
-            name: self._trained(
-                features_NF, np.array([name in one for one in labels], np.intp), *settings
-            )
+            name: _trained(features_NF, np.array([name in one for one in labels], np.intp), solver)
             for name in sorted(set().union(*labels))
         }
 
@@ -203,7 +180,7 @@ class TokenWindow(LinearModel):
     """For each word: its own tokens, and the first and last token of it and its neighbours."""
 
     tolerance = _LIBLINEAR_TOLERANCE
-    """With a row for each word, scikit-learn's is several times slower."""
+    """With a row for each word, scikit-learn's default tolerance is several times slower."""
 
     def counts(
         self,
@@ -220,6 +197,23 @@ class TokenWindow(LinearModel):
     def by_example(self, examples: Sequence[TaggedSentence], row_labels: list[str]) -> list[Any]:
         tags = iter(row_labels)
         return [list(itertools.islice(tags, len(sentence.words))) for sentence in examples]
+
+
+def _trained(features_NF: "csr_array", targets_N: NDArray[np.intp], solver: _Solver) -> Any:
+    from sklearn.dummy import DummyClassifier
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.svm import LinearSVC
+
+    if features_NF.shape[1] == 0 or np.ptp(targets_N) == 0:
+        return DummyClassifier().fit(features_NF, targets_N)
+    cost, class_weight, tolerance = solver
+    # The dual solver uses no BLAS, so its result does not depend on the number of threads.
+    machine = LinearSVC(C=cost, class_weight=class_weight, tol=tolerance, dual=True, random_state=0)
+    with warnings.catch_warnings():
+        # Dev judges a fit that stopped at the limit of iterations like any other.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        return machine.fit(features_NF, targets_N)
 
 
 def _predicted(machine: Any, features_NF: "csr_array", labels: int) -> NDArray[np.intp]:

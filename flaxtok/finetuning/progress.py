@@ -50,7 +50,7 @@ class Trial:
 
 
 class Progress:
-    """It is also the training loop's `Checkpoints`. A short fine-tuning never writes one."""
+    """The trials so far. It is also the loop's `Checkpoints`: it saves by time or on a signal."""
 
     keeps_last_step = False
 
@@ -70,7 +70,7 @@ class Progress:
         return BestWeights(arrays, sum(self._sizes.values()), self._folder)
 
     def end_trial(self, rate: float, trial: Trial | None) -> None:
-        """`trial` is None if it diverged. Of equals, the earlier stays the best."""
+        """`trial` is None if it diverged. A tie goes to the earlier trial."""
         self.dev_by_rate.append({"learning_rate": rate, "dev": trial.score if trial else None})
         if trial and (self.best is None or trial.score > self.best.score):
             self.best = trial

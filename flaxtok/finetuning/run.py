@@ -123,14 +123,15 @@ def finetune(
 def with_task_head(model: Model, data: TaskData, config: FinetuneConfig, seed: int) -> Model:
     kind = KINDS[data.kind]
     head = Head(kind.head, data.labels, kind.pooling(config, model.shape.architecture) or "cls")
-    if head.reads_whole_text and head.pooling == "cls" != model.shape.usual_pooling:
+    if head.reads_whole_text and head.pooling == "cls" and model.shape.usual_pooling != "cls":
         say(
             "This classifier reads [CLS], where the model's config.json asks for the mean. "
             "For the mean, set finetune.pooling to auto."
         )
     weights = with_head(model.weights, model.shape, head, seed)
     tokenizer = model.tokenizer
-    # transformers gives a tagger's first word a space too. BERT's stored results were made without.
+    # transformers puts a space before a tagger's first word too. BERT is left out, since its
+    # released results were made without that space.
     if head.kind == "tag" and model.shape.architecture != DEFAULT_ARCHITECTURE:
         tokenizer = tokenizer.with_prefix_space()
     return Model(model.shape, head, weights, tokenizer)
@@ -218,8 +219,8 @@ class _Finetuning:
         model = kind.finished_model(trained, data, chosen.dev.threshold)
         # In float32 whatever the training used, so that the saved model gives these predictions.
         predictor = Predictor(model.shape, model.head, model.weights, self._hardware)
-        has_dev = model is trained and chosen.precision == "float32"
-        dev = chosen.dev if has_dev else self._predict_dev(predictor, is_finished=True)
+        is_unchanged = model is trained and chosen.precision == "float32"
+        dev = chosen.dev if is_unchanged else self._predict_dev(predictor, is_finished=True)
         test = self._encoded["test"].predict(predictor, "Predicting test")
         predictions = {"dev": dev.predictions, "test": self._decided(test, dev.threshold)}
         for split in predictions:

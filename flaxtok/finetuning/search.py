@@ -52,7 +52,7 @@ class Search:
         self.planned_steps = config.epochs * batches.steps_per_epoch
 
     def run(self, out: Path, saved: CheckpointFile) -> Progress:
-        """Of equals on dev, `best` is the lowest rate. Its metrics are left in `out`."""
+        """A tie on dev goes to the lowest rate. The best rate's metrics are left in `out`."""
         rates, model = self._config.learning_rates, self._model
         sizes = {path: array.size for path, array in model.weights.items()}
         progress = Progress(out, saved, self._config.checkpoint_minutes, sizes)
@@ -90,11 +90,12 @@ class Search:
         if rate == rates[-1]:
             model.weights.clear()
         trial = progress.current = progress.current or Trial(rate, trainer.plan.execution.dtype)
+        rate_note = f" at {rate:g}" if len(rates) > 1 else ""
         totals = train(
             trainer,
             self._batch,
             out,
-            label=f"Fine-tuning on {self._data.name}" + (f" at {rate:g}" if rates[1:] else ""),
+            label=f"Fine-tuning on {self._data.name}{rate_note}",
             evaluate=lambda: self._end_epoch(trial, trainer, progress),
             evaluate_every=self._batches.steps_per_epoch,
             checkpoints=progress,

@@ -134,7 +134,7 @@ class TaskKind(abc.ABC):
         return data.splits["train"]
 
     def target_lookup(self, data: TaskData) -> Callable[[Batch], Batch]:
-        """What completes a training batch, where a target is more than one number for a pick."""
+        """A function that adds a batch's targets, where a pick needs more than one number."""
         return lambda batch: batch
 
     def finished_model(self, model: Model, data: TaskData, threshold: float | None) -> Model:
@@ -190,7 +190,7 @@ class TaskKind(abc.ABC):
         return tuple(map(respelled, labels))
 
     def classes(self, labels: Iterable[str]) -> set[str]:
-        """What these labels tell apart. A model must have every class of a task to be scored."""
+        """The classes that these labels stand for. To be scored, a model needs all of a task's."""
         return set(labels)
 
     def metrics(self, data: TaskData) -> tuple[str, ...]:
