@@ -76,19 +76,21 @@ def saved_by_pytorch(torch, family, auto_name, tokenizer, folder, **settings):
     return theirs
 
 
-def logits_loss_and_gradients(model, batch, targets_N):
-    """Logits for every token of the texts in order, or for every text."""
-    wanted_BT = batch["segments_BT"] > 0
-    if model.head.reads_whole_text:
-        wanted_BT &= batch["positions_BT"] == 0
+def logits_loss_and_gradients(model, batches, targets_N):
+    """For each batch. The logits are those of every token of its texts in order, or every text."""
 
-    def loss(weights):
-        logits_NC = bind(model.shape, model.head, weights)(batch, Execution())[wanted_BT]
+    def loss(weights, batch, places):
+        logits_NC = bind(model.shape, model.head, weights)(batch, Execution())[places]
         losses_N = optax.softmax_cross_entropy_with_integer_labels(logits_NC, targets_N)
         return losses_N.mean(), logits_NC
 
-    (value, logits_NC), gradients = jax.jit(jax.value_and_grad(loss, has_aux=True))(model.weights)
-    return logits_NC, value, gradients
+    compiled = jax.jit(jax.value_and_grad(loss, has_aux=True))
+    for batch in batches:
+        wanted_BT = batch["segments_BT"] > 0
+        if model.head.reads_whole_text:
+            wanted_BT &= batch["positions_BT"] == 0
+        (value, logits_NC), gradients = compiled(model.weights, batch, wanted_BT.nonzero())
+        yield logits_NC, value, gradients
 
 
 @pytest.mark.slow
@@ -111,7 +113,8 @@ def test_outputs_loss_and_gradients_equal_pytorch_s(torch, tokenizer, tmp_path, 
     assert model.head.kind == head
     random = np.random.default_rng(0)
     texts = [random.integers(5, tokenizer.vocab_size, length) for length in LENGTHS]
-    alone, packed = rows_of([[text] for text in texts]), rows_of([texts])
+    # Both have three rows, so that one compiled program serves both.
+    alone, packed = rows_of([[text] for text in texts]), rows_of([texts, [], []])
 
     is_real_BT = alone["segments_BT"] > 0
     labels = random.integers(0, 3, 3 if head == "classify" else is_real_BT.shape)
@@ -124,8 +127,8 @@ def test_outputs_loss_and_gradients_equal_pytorch_s(torch, tokenizer, tmp_path, 
     outputs.loss.backward()
     their_arrays, config = theirs.state_dict(keep_vars=True), theirs.config.to_dict()
 
-    for batch in (alone, packed):
-        logits, loss, gradients = logits_loss_and_gradients(model, batch, labels[wanted])
+    results = logits_loss_and_gradients(model, (alone, packed), labels[wanted])
+    for logits, loss, gradients in results:
         np.testing.assert_allclose(logits, outputs.logits.detach().numpy()[wanted], 0, 1e-4)
         assert loss == pytest.approx(outputs.loss.item(), abs=1e-4)
         for path, gradient in gradients.items():

@@ -60,24 +60,25 @@ def random_model(tokenizer, case):
     return Model(shape, head, random_weights(shape, head, spread=0.3), tokenizer)
 
 
-def our_results(model, rows, targets_N):
-    """The outputs of all pieces in order, their mean cross-entropy, and its gradient."""
-    batch = rows_of(rows)
-    is_wanted_BP = batch["segments_BT"] > 0
-    if model.head and model.head.reads_whole_text:
-        is_first_BT = is_wanted_BP & (batch["positions_BT"] == 0)
-        batch["picks_BP"] = np.argsort(~is_first_BT, axis=1, kind="stable")[:, :3]
-        is_wanted_BP = np.take_along_axis(is_first_BT, batch["picks_BP"], 1)
+def our_results(model, layouts, targets_N):
+    """For each layout of rows: all pieces' outputs in order, their mean loss, and its gradient."""
 
-    def loss(weights):
-        outputs_NC = bind(model.shape, model.head, weights)(batch, Execution())[is_wanted_BP]
+    def loss(weights, batch, places):
+        outputs_NC = bind(model.shape, model.head, weights)(batch, Execution())[places]
         if outputs_NC.shape[1] == 1:
             return (outputs_NC**2).mean(), outputs_NC
         log_shares_NC = jax.nn.log_softmax(outputs_NC)
         return -log_shares_NC[np.arange(len(targets_N)), targets_N].mean(), outputs_NC
 
-    (value, outputs), gradients = jax.jit(jax.value_and_grad(loss, has_aux=True))(model.weights)
-    return outputs, value, gradients
+    compiled = jax.jit(jax.value_and_grad(loss, has_aux=True))
+    for batch in map(rows_of, layouts):
+        is_wanted_BP = batch["segments_BT"] > 0
+        if model.head and model.head.reads_whole_text:
+            is_first_BT = is_wanted_BP & (batch["positions_BT"] == 0)
+            batch["picks_BP"] = np.argsort(~is_first_BT, axis=1, kind="stable")[:, :3]
+            is_wanted_BP = np.take_along_axis(is_first_BT, batch["picks_BP"], 1)
+        (value, outputs), gradients = compiled(model.weights, batch, is_wanted_BP.nonzero())
+        yield outputs, value, gradients
 
 
 @pytest.mark.slow
@@ -103,9 +104,9 @@ def test_outputs_loss_and_gradients_equal_pytorchs(torch, transformers, tokenize
     expected_loss.backward()
 
     names = HUB_ARCHITECTURES["modernbert"].names
-    # Both have four rows, so that they differ only in what the rows hold.
-    for rows in ([[piece] for piece in pieces], [pieces[:2], pieces[2:], [], []]):
-        outputs, loss, gradients = our_results(model, rows, targets_N)
+    # Both have four rows, so that one compiled program serves both.
+    layouts = [[piece] for piece in pieces], [pieces[:2], pieces[2:], [], []]
+    for outputs, loss, gradients in our_results(model, layouts, targets_N):
         np.testing.assert_allclose(outputs, expected.detach(), atol=1e-4)
         assert loss == pytest.approx(expected_loss.item(), abs=1e-4)
         for path, gradient in gradients.items():
