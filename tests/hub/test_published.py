@@ -22,7 +22,7 @@ from flaxtok.hub.load import load_model, model_fingerprint, read_network
 from flaxtok.hub.save import save_model
 from flaxtok.tokenizer.pipeline import as_backend, as_pipeline
 from flaxtok.tokenizer.tokenizer import Tokenizer
-from tests.hub.models import assert_same_model, random_model
+from tests.hub.models import HEADS, assert_same_model, random_model
 from tests.hub.test_export import edit_json
 from tests.hub.test_load import WORDS, rewrite_config, rewrite_weights
 
@@ -124,6 +124,16 @@ def test_an_unknown_architecture_is_refused_before_its_weights_download(saved, h
     refused = cli("export", "owner/model", "--out", tmp_path / "out")
     assert (refused.status, "type 'deberta-v2'" in refused.err) == (2, True)
     assert all(request.endswith("config.json") for request in hub.requests)
+
+
+def test_predict_takes_a_hub_name(tokenizer, hub, cli, tmp_path):
+    folder, text = tmp_path / "tagger", tmp_path / "new.txt"
+    save_model(random_model(tokenizer, HEADS["tag"], layers=1), folder)
+    hub.files["owner/tagger"] = files_of(folder)
+    text.write_text("the cat sat\n")
+    (record,) = cli("predict", "owner/tagger", text, "--json").json
+    assert record["words"] == ["the", "cat", "sat"]
+    assert [record] == cli("predict", folder, text, "--json").json
 
 
 def test_a_revision_is_read_whole_and_its_commit_recorded(
