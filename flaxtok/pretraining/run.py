@@ -42,6 +42,7 @@ from flaxtok.train.trainer import Trainer
 _EVALUATIONS = 10
 _MOST_STEPS_BETWEEN_EVALUATIONS = 10_000
 _HELD_OUT_SEED = 0
+_COMPILED_INTO_THE_STEP = {"fsdp", "remat", "attention", "deterministic", "steps_per_call"}
 
 
 def pretrain(
@@ -131,7 +132,11 @@ def _holds(out: Path, recipe: Recipe) -> bool:
 
 def _require_hosts_agree(recipe: Recipe, config: PretrainConfig, hardware: HardwareConfig) -> None:
     # Hosts that differ even in when they save or evaluate would wait for each other for ever.
-    shared = [recipe.key, config.tree(exclude=["checkpoint_dir"]), hardware.fsdp, hardware.remat]
+    shared = [
+        recipe.key,
+        config.tree(exclude=["checkpoint_dir"]),
+        hardware.model_dump(include=_COMPILED_INTO_THE_STEP),
+    ]
     checksum = int(artifacts.digest(shared)[:7], 16)  # Seven hex digits fit an int32.
     if len(set(hosts.gather(checksum))) > 1:
         raise UserError("The hosts were given different settings or packed data. Make them equal.")

@@ -105,7 +105,6 @@ def test_two_hosts_finish_one_device_s_run_and_then_redo_nothing(alone, tmp_path
     [
         ("other", {}, ["Host 1 does not see host 0's checkpoint folder"] * 2),
         ("out", {"learning_rate": 0.5}, ["different settings"] * 2),
-        ("out", {"checkpoint_every": 3}, ["different settings"] * 2),
         ("out", {"store": "none"}, ["Host 1 cannot go on", "none: no such file"]),
     ],
 )

@@ -1,12 +1,17 @@
-"""A host whose peers never come, and the compile cache that could keep them away."""
+"""A host whose peers never come, and the settings and the cache that could keep them away."""
 
 import threading
 
 import jax
 import pytest
 
+from flaxtok.artifacts import Recipe
 from flaxtok.cli import process
+from flaxtok.errors import UserError
+from flaxtok.pretraining.config import PretrainConfig
+from flaxtok.pretraining.run import _require_hosts_agree
 from flaxtok.train import hosts
+from flaxtok.train.config import HardwareConfig
 
 
 def test_a_wait_for_other_hosts_is_logged_and_then_given_up(monkeypatch, capfd):
@@ -19,6 +24,24 @@ def test_a_wait_for_other_hosts_is_logged_and_then_given_up(monkeypatch, capfd):
     log = capfd.readouterr().err
     assert statuses == [1]
     assert log.count("Host 0 has waited") == 60 and "Error: Host 0 gives up" in log
+
+
+@pytest.mark.parametrize(
+    ("pretrain", "hardware"),
+    [
+        ({"checkpoint_every": 3}, {}),
+        ({}, {"steps_per_call": 4}),
+        ({}, {"attention": "auto"}),
+        ({}, {"deterministic": True}),
+    ],
+)
+def test_hosts_that_would_fall_out_of_step_are_refused(monkeypatch, pretrain, hardware):
+    checksums, recipe = [], Recipe("pretrain", 1, {}, {})
+    monkeypatch.setattr(hosts, "gather", lambda value: checksums.append(value) or checksums)
+    _require_hosts_agree(recipe, PretrainConfig(), HardwareConfig())
+    _require_hosts_agree(recipe, PretrainConfig(checkpoint_dir="x"), HardwareConfig(platform="cpu"))
+    with pytest.raises(UserError, match="different settings"):
+        _require_hosts_agree(recipe, PretrainConfig(**pretrain), HardwareConfig(**hardware))
 
 
 @pytest.mark.parametrize(
