@@ -165,7 +165,7 @@ def _digest_comments(paths: list[Path]) -> str:
 
 
 def _require_own_projector_files(vectors: Path, metadata: Path, config: Path) -> None:
-    """The config vouches for the other two. That of the first release has no digests."""
+    """The config lists the digests of the other two files, except that of the first release."""
     text = config.read_text("utf-8", errors="replace") if config.is_file() else ""
     if text == _PROJECTOR_CONFIG:
         return

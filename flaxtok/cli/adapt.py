@@ -7,6 +7,7 @@ import typer
 from flaxtok.cli.common import ConfigFile, Json, Out, Overrides, print_result, settings
 from flaxtok.cli.process import hide_accelerators
 from flaxtok.errors import UserError
+from flaxtok.model.lineage import NewRows
 
 
 def adapt(
@@ -30,7 +31,7 @@ def adapt(
         typer.Option(metavar="FILE...", help="Text that shows how the new entries are used."),
     ] = None,
     new_rows: Annotated[
-        Literal["pieces", "similar", "random"] | None,
+        NewRows | None,
         typer.Option(help="What a new entry starts from.  [default: similar with text, or pieces]"),
     ] = None,
     new_entries: Annotated[

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, TypedDict
 import jax
 
 from flaxtok.artifacts import write_atomically
+from flaxtok.artifacts.layout import METRICS
 from flaxtok.console import say
 from flaxtok.finetuning.best_weights import BestWeights
 from flaxtok.finetuning.checkpoint import CheckpointFile
 from flaxtok.train.config import Precision
 from flaxtok.train.meter import Totals
-from flaxtok.train.metrics import METRICS, Record
+from flaxtok.train.metrics import Record
 from flaxtok.train.step import array_name
 from flaxtok.train.trainer import Trainer
 

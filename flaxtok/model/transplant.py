@@ -26,7 +26,7 @@ _ENTRIES_PER_CHUNK = 1024
 # With equal shares, a word of many pieces would look like the continuation of the word before it.
 _SHARE_OF_NEXT_PIECE = 1 / 3
 _NATS_PER_FURTHER_PIECE = 1.0
-# The rows already hold some of what the counts say.
+# Below 1, because the mixed rows already reflect some of an entry's frequency.
 _WEIGHT_OF_COUNTS = 0.5
 
 
@@ -57,7 +57,7 @@ def with_tokenizer(
     usage: Usage | None = None,
     seed: int = 0,
 ) -> Transplanted:
-    """Twins keep their rows. They keep their biases too, unless `usage` gives new counts."""
+    """An entry of both vocabularies keeps its row, and its bias unless `usage` gives counts."""
     old = model.tokenizer
     if tokenizer.fingerprint == old.fingerprint:
         return Transplanted(model, tokenizer.vocab_size)

@@ -27,6 +27,7 @@ def is_hidden_kernel(path: str) -> bool:
 
 
 def matrices_in(path: str) -> int:
+    """How many matrices the kernel at `path` holds side by side."""
     return next((count for ending, count in FUSED_KERNELS.items() if path.endswith(ending)), 1)
 
 

@@ -108,7 +108,8 @@ def pretrain_recipe(
     if isinstance(start, str):
         inputs["starting model"] = start
         if config.new_vocabulary:
-            # Even at its default: the first release, which had no such key, took the wrong twins.
+            # Keyed even at its default, so that no run of the first release is taken for this one.
+            # That release could give a continuing piece the row of a whole word.
             settings["pretrain"]["new_rows"] = config.new_rows
     else:
         settings["model"] = start.resolved()

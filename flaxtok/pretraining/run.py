@@ -70,18 +70,14 @@ def pretrain(
         commits = {} if isinstance(start, ModelConfig) else hub_commits(start)
     recipe = pretrain_recipe(store.manifest.recipe.key, origin, config, seed)
     _require_hosts_agree(recipe, config, hardware)
-    is_resumed_from_earlier = False
-    if config.new_vocabulary and config.new_rows == "pieces":
-        unmoved = config.model_copy(update={"new_vocabulary": False})
-        earlier = pretrain_recipe(store.manifest.recipe.key, origin, unmoved, seed)
-        if earlier != recipe and hosts.gather(int(hosts.is_first() and _holds(out, earlier)))[0]:
-            if "source" not in getattr(artifacts.readable_manifest(out), "summary", {}):
-                warn(
-                    f"{out} is used as it is. If an earlier release began it, its continuing "
-                    "pieces may have started from the rows of whole words. For a fair start, "
-                    "choose another folder."
-                )
-            recipe, is_resumed_from_earlier = earlier, True
+    # The first release's key had no `new_rows`, and so was the same as without a new vocabulary.
+    unmoved = config.model_copy(update={"new_vocabulary": False})
+    earlier = pretrain_recipe(store.manifest.recipe.key, origin, unmoved, seed)
+    is_resumed_from_earlier = (
+        config.new_rows == "pieces" and earlier != recipe and _holds_earlier_run(out, earlier)
+    )
+    if is_resumed_from_earlier:
+        recipe = earlier
 
     def make() -> PretrainSummary:
         with hosts.failing_together():
@@ -125,9 +121,19 @@ def pretrain(
     return manifest
 
 
-def _holds(out: Path, recipe: Recipe) -> bool:
-    found = artifacts.readable_manifest(out)
-    return bool(found and found.recipe.key == recipe.key and (found.finished or saved_steps(out)))
+def _holds_earlier_run(out: Path, earlier: Recipe) -> bool:
+    """The first host's answer, on every host. It warns if the first release may have begun it."""
+    found = artifacts.readable_manifest(out) if hosts.is_first() else None
+    holds = False
+    if found and found.recipe.key == earlier.key:
+        holds = found.finished or bool(saved_steps(out))
+        if holds and "source" not in found.summary:
+            warn(
+                f"{out} is used as it is. If an earlier release began it, its continuing pieces "
+                "may have started from the rows of whole words. For a fair start, choose another "
+                "folder."
+            )
+    return bool(hosts.gather(int(holds))[0])
 
 
 def _require_hosts_agree(recipe: Recipe, config: PretrainConfig, hardware: HardwareConfig) -> None:

@@ -1,8 +1,8 @@
 """A second objective: the mean of a text's states should point at the text's topic.
 
-Masked LM trains single positions, and a brief run spends itself on grammar. A classifier reads the
-mean, which then says little about the subject. Counts give the subject cheaply, so the encoder is
-taught to give it too.
+Masked LM trains single positions, and a brief run learns mostly grammar. The mean, which a
+classifier reads, then says little about the subject. Co-occurrence counts give each text a topic
+vector cheaply, and the encoder is trained to predict it.
 
 Axes: V vocabulary, C contexts, K components, S pieces, B rows, P picked columns, D width.
 """

@@ -35,7 +35,7 @@ def claimed(folder: Path, elsewhere: str | None) -> Iterator[epath.Path]:
     with contextlib.ExitStack() as stack:
         with hosts.failing_together():
             elsewhere = _absolute(elsewhere) if elsewhere else None
-            directory = epath.Path(elsewhere or folder.resolve() / "checkpoints")
+            directory = epath.Path(elsewhere or folder.resolve() / layout.CHECKPOINTS)
             layout.require_plain_path(str(directory))
             if hosts.is_first():
                 _require_none_left_behind(recorded(folder), directory)

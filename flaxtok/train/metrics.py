@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from flaxtok.artifacts import write_atomically
+from flaxtok.artifacts.layout import METRICS
 from flaxtok.train.tracking import WandbLog
 
-METRICS = "metrics.jsonl"
 Record = dict[str, float]
 
 
