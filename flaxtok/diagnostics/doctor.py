@@ -68,6 +68,8 @@ def examine(folder: Path) -> Examination:
     except Exception as error:  # A broken JAX, Flax or driver fails in many ways.
         cause = str(error).strip().partition("\n")[0]
         problems.append(f"JAX cannot run the model here. {type(error).__name__}: {cause}")
+    if attention and attention["xla"] != "works":
+        problems.append(f"JAX cannot run the model here. Plain attention {attention['xla']}")
     warnings = []
     if devices.get("platform") == "cpu" and shutil.which("nvidia-smi"):
         remedy = "Run `scripts/setup.sh cuda` in the clone"

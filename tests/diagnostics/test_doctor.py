@@ -4,6 +4,7 @@ import shutil
 import jax
 
 from flaxtok.diagnostics import doctor
+from flaxtok.train import attention_choice
 
 
 def test_the_report_describes_this_machine(cli):
@@ -45,3 +46,10 @@ def test_a_broken_jax_is_reported_beside_the_versions(cli, monkeypatch):
     assert jax.__version__ in finished.out
     assert "no-such-library is not installed" in finished.err
     assert finished.err.endswith("Unable to initialize backend 'cuda'\n")
+
+
+def test_a_device_that_computes_wrongly_is_a_problem(cli, monkeypatch):
+    monkeypatch.setattr(attention_choice, "failure", lambda *_: "gives wrong results (off by 9%).")
+    finished = cli("doctor")
+    assert finished.status == 1
+    assert "Plain attention gives wrong results" in finished.err
