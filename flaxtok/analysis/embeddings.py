@@ -27,6 +27,7 @@ embeddings {
 }
 """
 _FEWEST_POINTS = 4
+_UNDECODED_BYTE = re.compile(r"[\ud800-\udfff]")
 
 
 class Neighbour(TypedDict):
@@ -131,6 +132,8 @@ class Embeddings:
     def _ids(self, word: str) -> list[int]:
         if word in self._marked:
             return [self._marked[word]]
+        if _UNDECODED_BYTE.search(word):
+            raise UserError(f"{word!a} is not UTF-8 text. Check the terminal's encoding.")
         encoded = self._tokenizer.encode([" " + word])[0]
         ids = encoded.ids[encoded.spans[:, 0] < encoded.spans[:, 1]].tolist()
         if not ids or self._tokenizer.unk_id in ids:

@@ -56,6 +56,11 @@ def chunks(encoded: Encoded) -> list[Chunk]:
     return found
 
 
+def printable(text: str) -> str:
+    """With each line break, escape or invisible character as its code point: "<U+000A>"."""
+    return "".join(each if each.isprintable() else f"<U+{ord(each):04X}>" for each in text)
+
+
 def readable(pieces: Iterable[str]) -> list[str]:
     """Pieces that hold parts of a character, joined until it is whole and counted: "😀×4"."""
     shown: list[str] = []
@@ -67,7 +72,7 @@ def readable(pieces: Iterable[str]) -> list[str]:
             text = _BYTE.sub(lambda byte: bytes.fromhex(byte[1].decode()), spelled).decode()
         except UnicodeDecodeError:
             continue
-        text = "".join(each if each.isprintable() else f"<U+{ord(each):04X}>" for each in text)
+        text = printable(text)
         shown.append(text if len(waiting) == 1 else f"{text}×{len(waiting)}")
         waiting = []
     return shown + waiting

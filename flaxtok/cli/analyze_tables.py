@@ -76,6 +76,8 @@ def print_probe_curve(result: Mapping[str, Any]) -> None:
 
 
 def print_embeddings(result: Mapping[str, Any]) -> None:
+    from flaxtok.analysis.segments import printable
+
     lists = {
         f"Nearest to {each['word']} ({' '.join(each['pieces'])})": each["nearest"]
         for each in result.get("neighbours", ())
@@ -84,7 +86,7 @@ def print_embeddings(result: Mapping[str, Any]) -> None:
         title = "{} is to {} as {} is to".format(*result["analogy"]["words"])
         lists[title] = result["analogy"]["nearest"]
     for place, (title, nearest) in enumerate(lists.items()):
-        rows = ([f"{near['cosine']:.3f}", near["piece"]] for near in nearest)
+        rows = ([f"{near['cosine']:.3f}", printable(near["piece"])] for near in nearest)
         print_table(["cosine", "entry"], rows, "\n" + title if place else title)
     for path in result.get("projector_files", ()):
         typer.echo(path)

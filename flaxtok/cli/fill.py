@@ -21,6 +21,7 @@ def fill(
 ) -> None:
     """Show a masked LM's best entries for each mask, with their probabilities."""
     from flaxtok import api
+    from flaxtok.analysis.segments import printable
 
     require_utf8(text)
     masks = api.load_model(source, overrides=overrides or []).fill(text, top=top)
@@ -30,7 +31,7 @@ def fill(
     print_table(
         ("mask", "entry", "probability"),
         (
-            (number, candidate["piece"], candidate["probability"])
+            (number, printable(candidate["piece"]), candidate["probability"])
             for number, candidates in enumerate(masks, 1)
             for candidate in candidates
         ),

@@ -30,6 +30,16 @@ def test_a_word_may_be_several_pieces_or_a_marked_one(model):
     assert table.neighbours("##ات")["nearest"][0]["piece"] == "امرأة"
     with pytest.raises(UserError, match="unknown to this model"):
         table.neighbours("قط")
+    with pytest.raises(UserError, match="not UTF-8 text"):
+        table.neighbours("ملك".encode("cp1256").decode(errors="surrogateescape"))
+
+
+def test_an_entry_cannot_control_the_terminal(cli, wordpiece, random_model, tmp_path):
+    save_model(random_model(wordpiece("a \x1b[2J")), tmp_path)
+    neighbours = cli("analyze", "embeddings", tmp_path, "--word", "a").out
+    filled = cli("fill", tmp_path, "--text", "[MASK]", "--top", 7).out
+    for shown in (neighbours, filled):
+        assert "<U+001B>[2J" in shown and "\x1b" not in shown
 
 
 def test_an_analogy(model):
