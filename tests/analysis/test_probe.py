@@ -2,10 +2,13 @@ import json
 
 import pytest
 
+from flaxtok.analysis import probe
 from flaxtok.analysis.probe import prefix_probe
 from flaxtok.errors import UserError
+from flaxtok.hub import check
 from flaxtok.tokenizer.entries import entries
 from flaxtok.tokenizer.tokenizer import Tokenizer
+from tests.train.runs import command, packed
 
 
 def test_it_finds_a_planted_direction_and_nothing_in_noise(trained, random_model):
@@ -28,7 +31,8 @@ def test_it_refuses_entries_without_marks(trained, wordpiece, random_model):
 
 
 @pytest.mark.slow
-def test_bert_gives_the_papers_result(cli, hub_model):
+def test_bert_gives_the_papers_result(cli, hub_model, monkeypatch):
+    monkeypatch.setattr(probe, "_EPOCHS", 20)  # More could only raise the best dev accuracy.
     result = cli("analyze", "probe", hub_model("google-bert/bert-base-uncased"), "--json").json
     assert result["accuracy"] >= 98
     assert (result["starting"], result["continuing"]) == (23_695, 5_828)
@@ -36,20 +40,17 @@ def test_bert_gives_the_papers_result(cli, hub_model):
 
 
 @pytest.fixture
-def places(cli, trained, sample, tmp_path):
-    """Packed text, a folder to pretrain into, and a task."""
-    packed, run, task = tmp_path / "packed", tmp_path / "run", tmp_path / "task.yaml"
-    task.write_text(f"name: topics\nkind: classify\ntrain: {sample / 'topics.csv'}\n")
-    cli("pack", sample / "corpus.txt", "--tokenizer", trained("wordpiece"), "--out", packed)
-    return packed, run, task
+def task(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(check, "_has_torch", lambda: False)  # Spares each export a compilation.
+    path = tmp_path / "task.yaml"
+    path.write_text(f"name: topics\nkind: classify\ntrain: {sample / 'topics.csv'}\n")
+    return path
 
 
 @pytest.mark.slow
-def test_checkpoints_beside_a_task(cli, places, tmp_path):
-    packed, run, task = places
-    sizes = ["model.layers=1", "model.width=32", "model.init=bert", "pretrain.batch_size=4"]
-    sizes += ["pretrain.steps=4", "pretrain.milestone_every=2"]
-    assert cli("pretrain", packed, "--out", run, *(f"--set={each}" for each in sizes)).status == 0
+def test_checkpoints_beside_a_task(cli, task, tmp_path):
+    run = tmp_path / "run"
+    assert cli(*command(run, steps=4, milestone_every=2)).status == 0
     result = cli(
         "analyze", "probe", run, "--task", task, "--out", tmp_path / "tuned", "--json",
         "--set", "finetune.epochs=1", "--plot", tmp_path / "steps.png",
@@ -60,15 +61,14 @@ def test_checkpoints_beside_a_task(cli, places, tmp_path):
     tuned = json.loads((tmp_path / "tuned/step-4/seed-0/manifest.json").read_text())
     assert last["task_score"] == tuned["summary"]["scores"]["test"][result["metric"]]
     assert (tmp_path / "steps.png").exists()
-    assert "no checkpoints" in cli("analyze", "probe", packed, "--checkpoints").err
+    assert "no checkpoints" in cli("analyze", "probe", packed(), "--checkpoints").err
 
 
 @pytest.mark.slow
-def test_a_large_models_checkpoints_get_its_settings(cli, places, tmp_path):
+def test_a_large_models_checkpoints_get_its_settings(cli, task, tmp_path):
     """Seen in an impossible setting being refused, so that nothing has to be trained."""
-    packed, run, task = places
-    sizes = ["model.layers=5", "model.width=32", "pretrain.steps=0", "pretrain.evaluate_rows=1"]
-    assert cli("pretrain", packed, "--out", run, *(f"--set={each}" for each in sizes)).status == 0
+    run = tmp_path / "run"
+    assert cli(*command(run, "--set=model.layers=5", store=packed(held_out=0), steps=0)).status == 0
     refused = cli(
         "analyze", "probe", run, "--task", task, "--out", tmp_path / "tuned",
         "--set", "finetune.large_model.max_length=999",

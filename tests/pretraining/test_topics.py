@@ -1,6 +1,8 @@
 import collections
+import functools
 import itertools
 
+import jax
 import numpy as np
 import pytest
 import scipy.sparse
@@ -19,6 +21,7 @@ from flaxtok.pretraining.config import MaskingConfig, PretrainConfig
 from flaxtok.pretraining.run import make_trainer
 from flaxtok.pretraining.start import starting_model
 from flaxtok.train.config import HardwareConfig
+from flaxtok.train.predictor import Predictor
 from flaxtok.train.step import step_program
 from tests.train.runs import packed
 
@@ -46,6 +49,11 @@ def start(store):
 @pytest.fixture(scope="module")
 def batches(store):
     return MaskedBatches(store, "train", MaskingConfig(), CONFIG.batch_size, seed=0)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def logits_and_texts(shape, weights, batch):
+    return bind(shape, Head(), weights).logits_and_texts(batch, Execution())
 
 
 def test_tokens_are_counted_once_in_each_piece(store, monkeypatch):
@@ -88,13 +96,13 @@ def test_the_loss_is_each_pick_s_cosine_distance_from_its_own_piece(start, batch
 
 @pytest.mark.slow
 def test_the_texts_are_what_a_classifier_reads_and_the_logits_are_unchanged(start, batches):
-    batch, plain = batches.batch(0), Execution()
-    network = bind(start.shape, Head(), start.weights)
-    logits, texts = network.logits_and_texts(batch, plain)
-    np.testing.assert_allclose(logits, network(batch, plain), atol=1e-4)
+    batch = batches.batch(0)
+    logits, texts = logits_and_texts(start.shape, start.weights, batch)
+    usual = Predictor(start.shape, Head(), start.weights).logits(batch)
+    np.testing.assert_allclose(logits, usual, atol=1e-4)
     identity = {"classifier.kernel": np.eye(32, dtype="f"), "classifier.bias": np.zeros(32, "f")}
     head = Head("classify", tuple(map(str, range(32))), "mean")
-    read = bind(start.shape, head, start.weights | identity)(batch, plain)
+    read = Predictor(start.shape, head, start.weights | identity).logits(batch)
     np.testing.assert_allclose(texts, read, atol=1e-4)
 
 
@@ -104,10 +112,9 @@ def test_it_is_learned_and_stays_out_of_the_reported_loss(store, start, batches)
         config = CONFIG.model_copy(update={"topic_weight": weight, "learning_rate": 0.01})
         trainer = make_trainer(store, MODEL, config, HardwareConfig(), seed=0)
         losses = [trainer.step(trainer.place(batches.batch(step)))["loss"] for step in range(30)]
-        batch, network = batches.batch(30), bind(start.shape, Head(), trainer.weights())
-        return float(losses[0]), start.topic_loss(
-            network.logits_and_texts(batch, Execution())[1], batch
-        )
+        batch = batches.batch(30)
+        _, texts = logits_and_texts(start.shape, trainer.weights(), batch)
+        return float(losses[0]), start.topic_loss(texts, batch)
 
     weak, strong = first_loss_and_last_distance(1e-6), first_loss_and_last_distance(2)
     assert strong[0] == pytest.approx(weak[0], rel=1e-5)

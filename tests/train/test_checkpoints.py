@@ -12,10 +12,20 @@ import jax
 import numpy as np
 import pytest
 
+from flaxtok.cli.main import main
 from flaxtok.train import checkpoint_folder, checkpoints
 from flaxtok.train.checkpoints import read_weights, saved_steps
 from flaxtok.train.trainer import Trainer
 from tests.train.runs import assert_same_weights, command, copy_as_if_stopped, series
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """A finished run with the checkpoints of steps 6 and 12."""
+    out = tmp_path_factory.mktemp("whole")
+    with pytest.raises(SystemExit, match="0"):
+        main(list(map(str, command(out, checkpoint_every=6))))
+    return out
 
 
 @pytest.fixture
@@ -113,9 +123,8 @@ def test_exhausted_device_memory_names_the_remedies(cli, tmp_path, after_step):
 
 
 @pytest.mark.parametrize("part", ["about/metadata", "state/manifest.ocdbt"])
-def test_a_damaged_checkpoint_is_named_and_the_one_before_it_serves(cli, tmp_path, part):
-    whole, out = tmp_path / "whole", tmp_path / "out"
-    cli(*command(whole, checkpoint_every=6))
+def test_a_damaged_checkpoint_is_named_and_the_one_before_it_serves(cli, whole, tmp_path, part):
+    out = tmp_path / "out"
     (copy_as_if_stopped(whole, out, 12) / "checkpoints" / "12" / part).write_bytes(b"")
     refused = cli(*command(out))
     assert refused.status == 2
@@ -125,9 +134,8 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_it_serves(cli, tmp_pat
     assert_same_weights(out, whole)
 
 
-def test_a_half_deleted_checkpoint_is_removed(cli, tmp_path):
-    cli(*command(tmp_path / "whole", checkpoint_every=6))
-    out = copy_as_if_stopped(tmp_path / "whole", tmp_path / "out", 12)
+def test_a_half_deleted_checkpoint_is_removed(cli, whole, tmp_path):
+    out = copy_as_if_stopped(whole, tmp_path / "out", 12)
     (out / "checkpoints" / "3" / "state").mkdir(parents=True)
     assert cli(*command(out)).status == 0
     assert {path.name for path in out.glob("checkpoints/*")} == {"6", "12"}
@@ -146,9 +154,9 @@ def test_a_checkpoint_reaches_the_disk_before_it_counts(cli, tmp_path, after_ste
     assert (tmp_path / "checkpoints/1/about/metadata").stat().st_ino in flushed
 
 
-def test_a_newer_format_is_refused(cli, tmp_path):
-    cli(*command(tmp_path, steps=0))
-    about = tmp_path / "checkpoints/0/about/metadata"
+def test_a_newer_format_is_refused(cli, whole, tmp_path):
+    shutil.copytree(whole, tmp_path, dirs_exist_ok=True)
+    about = tmp_path / "checkpoints/12/about/metadata"
     about.write_text(json.dumps(json.loads(about.read_text()) | {"format_version": 99}))
     assert "Upgrade flaxtok" in cli("export", tmp_path, "--out", tmp_path / "model").err
 

@@ -19,32 +19,30 @@ def adafactor(config, learning_rate):
     return optax.adafactor(learning_rate, min_dim_size_to_factor=8, momentum=config.adam_beta1)
 
 
-def stateless(config, learning_rate):
-    return optax.sgd(learning_rate)
-
-
-@pytest.mark.parametrize("build", [adafactor, pytest.param(stateless, marks=pytest.mark.slow)])
-def test_a_new_optimizer_trains_saves_and_resumes(cli, tmp_path, monkeypatch, build):
-    monkeypatch.setitem(OPTIMIZERS, build.__name__, build)
-    keys = {"optimizer": build.__name__, "learning_rate": 0.3, "checkpoint_every": 6}
+def test_a_new_optimizer_trains_saves_and_resumes(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(OPTIMIZERS, "adafactor", adafactor)
+    keys = {"optimizer": "adafactor", "learning_rate": 0.3, "checkpoint_every": 6}
     whole = tmp_path / "whole"
     finished = cli(*command(whole, **keys))
     assert finished.status == 0, finished.err
     assert series(whole)[12] < series(whole)[1] - 0.1
-    assert artifacts.peek(whole).recipe.settings["pretrain"]["optimizer"] == build.__name__
+    assert artifacts.peek(whole).recipe.settings["pretrain"]["optimizer"] == "adafactor"
 
     stopped = copy_as_if_stopped(whole, tmp_path / "stopped", 6)
     refused = cli(*command(stopped, **keys | {"optimizer": "adamw"}))
     assert refused.status == 2
-    assert f'pretrain.optimizer was "{build.__name__}" and is now its default' in refused.err
+    assert 'pretrain.optimizer was "adafactor" and is now its default' in refused.err
     assert "Resuming from step 6." in cli(*command(stopped, **keys)).err
     assert_same_weights(stopped, whole)
 
 
-def test_the_named_optimizer_makes_the_updates(cli, tmp_path, monkeypatch):
+def test_the_named_optimizer_makes_the_updates_and_needs_no_state(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(OPTIMIZERS, "frozen", lambda config, rate: optax.set_to_zero())
-    assert cli(*command(tmp_path, optimizer="frozen", steps=4, checkpoint_every=2)).status == 0
-    early, late = (read_weights(tmp_path, step)[1] for step in (2, 4))
+    keys, whole = {"optimizer": "frozen", "steps": 4, "checkpoint_every": 2}, tmp_path / "whole"
+    assert cli(*command(whole, **keys)).status == 0
+    stopped = copy_as_if_stopped(whole, tmp_path / "stopped", 2)
+    assert "Resuming from step 2." in cli(*command(stopped, **keys)).err
+    early, late = read_weights(whole, 2)[1], read_weights(stopped, 4)[1]
     assert all(np.array_equal(early[path], late[path]) for path in early)
 
 

@@ -84,9 +84,9 @@ def test_ten_packed_steps_match_pytorch_s_padded_ones(torch):
             np.testing.assert_allclose(array, theirs, 0, 1e-4, err_msg=path)
 
 
-@pytest.mark.parametrize("passes", [2, pytest.param(3, marks=pytest.mark.slow)])
-def test_accumulation_divides_by_the_targets_of_the_whole_batch(passes):
-    np.testing.assert_allclose(losses(trainer(accumulate=passes)), losses(trainer()), 0, 1e-5)
+def test_accumulation_divides_by_the_targets_of_the_whole_batch():
+    """Three passes do not divide the four rows, so the batch is padded too."""
+    np.testing.assert_allclose(losses(trainer(accumulate=3)), losses(trainer()), 0, 1e-5)
 
 
 def test_several_steps_in_a_call_are_the_same_steps_wherever_the_calls_end(tmp_path):
@@ -123,23 +123,23 @@ def test_without_targets_the_loss_is_zero_and_only_matrices_decay():
         np.testing.assert_allclose(array, WEIGHTS[path] * factor, 1e-5, err_msg=path)
 
 
-@pytest.mark.parametrize(("word_table_rate", "of_words"), [(None, 0.125), (3, 3)])
-def test_layers_and_the_word_table_move_by_their_multiples_of_the_rate(word_table_rate, of_words):
+def test_layers_and_the_word_table_move_by_their_multiples_of_the_rate():
     def first_update(**keys):
         run = trainer(warmup=0, **keys)
         run.step(run.place(batch_at(0)))
         return {path: array - WEIGHTS[path] for path, array in run.weights().items()}
 
-    plain, scaled = first_update(), first_update(layer_decay=0.5, word_table_rate=word_table_rate)
+    plain, scaled = first_update(), first_update(layer_decay=0.5, word_table_rate=3)
     multiples = {
         "masked_lm.transform.kernel": 1,
         "layers.1.query.kernel": 0.5,
         "layers.0.ffn_out.bias": 0.25,
         "embeddings.positions": 0.125,
-        "embeddings.words": of_words,
+        "embeddings.words": 3,
     }
     for path, multiple in multiples.items():
         np.testing.assert_allclose(scaled[path], multiple * plain[path], 0, 1e-5, err_msg=path)
+    assert TrainConfig(layer_decay=0.5).rate_multiple("embeddings.words", SHAPE.layers) == 0.125
 
 
 def test_runs_that_differ_in_seed_rate_and_length_compile_one_step_between_them():
