@@ -8,7 +8,7 @@ import importlib.resources
 import importlib.util
 import time
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import jax
 import numpy as np
@@ -20,13 +20,12 @@ from flaxtok.diagnostics import roofline
 from flaxtok.errors import UserError
 from flaxtok.model.architectures import architecture_of
 from flaxtok.model.cost import executed_flops_per_token
-from flaxtok.model.execution import Execution
 from flaxtok.model.network import weight_shapes
 from flaxtok.model.shape import EncoderShape, Head
 from flaxtok.pretraining.config import PretrainConfig
 from flaxtok.pretraining.loss import masked_lm_loss
 from flaxtok.pretraining.masking import picks_per_row
-from flaxtok.train.attention_choice import why_unsuitable
+from flaxtok.train.attention_choice import planned_execution
 from flaxtok.train.config import HardwareConfig
 from flaxtok.train.devices import PEAK_TFLOPS
 from flaxtok.train.sharding import ROW_AXES, make_mesh, state_sharding
@@ -68,6 +67,16 @@ class CompiledStep(TypedDict):
     devices: str
 
 
+class _Step(NamedTuple):
+    """All that the compiled program depends on."""
+
+    plan: StepPlan
+    batch_size: int
+    picks: int
+    topic_weight: float
+    """0 without the topic loss."""
+
+
 def is_installed() -> bool:
     return any(importlib.util.find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
 
@@ -77,18 +86,18 @@ def compile_for(
 ) -> CompiledStep:
     """For full rows of `shape.max_length` tokens. Transfers between devices are not timed."""
     started = time.perf_counter()
-    plan = _plan(shape, config, hardware, devices)
+    step = _step(shape, config, hardware, devices)
     with progress_bar("Compiling for an H100"):
-        compiled = compile_step(plan, config)
+        compiled = _compiled(step)
     kernels, memory = roofline.kernels(compiled.as_text()), compiled.memory_analysis()
     seconds = sum(kernel.seconds for kernel in kernels)
-    per_token = executed_flops_per_token(shape, config.masking.rate, _has_topics(shape, config))
+    per_token = executed_flops_per_token(shape, config.masking.rate, step.topic_weight > 0)
     flops = per_token * config.batch_size * shape.max_length / devices
     return {
         "bytes_moved": sum(kernel.bytes for kernel in kernels),
         "temporary_bytes": memory.temp_size_in_bytes,
         "state_bytes": memory.argument_size_in_bytes,
-        "fits": memory.temp_size_in_bytes + memory.argument_size_in_bytes <= USABLE_BYTES,
+        "fits": _bytes_held(memory) <= USABLE_BYTES,
         "estimated_step_seconds": seconds,
         "estimated_mfu": flops / seconds / (PEAK_TFLOPS["H100"] * 1e12),
         "launches": len(kernels),
@@ -96,8 +105,8 @@ def compile_for(
         "collectives": _grouped([kernel for kernel in kernels if kernel.kind == "collective"]),
         "compile_seconds": time.perf_counter() - started,
         "batch_size": config.batch_size,
-        "precision": plan.execution.dtype,
-        "attention": plan.execution.attention,
+        "precision": step.plan.execution.dtype,
+        "attention": step.plan.execution.attention,
         "devices": f"{devices} x H100, compiled by JAX {jax.__version__} and not run",
     }
 
@@ -113,13 +122,10 @@ def check_fit(
         hardware = hardware.model_copy(update={"attention": "auto"})
     try:
         with progress_bar(f"{arm}: compiling for an H100"):
-            memory = compile_step(
-                _plan(shape, config, hardware, hardware.fsdp), config
-            ).memory_analysis()
+            needed = _bytes_needed(_step(shape, config, hardware, hardware.fsdp))
     except UserError as error:
         warn(f"{arm}: it is unknown whether a batch fits an H100. {error}")
         return None
-    needed = memory.temp_size_in_bytes + memory.argument_size_in_bytes
     share = f"{needed / 1e9:,.1f} of the {USABLE_BYTES / 1e9:.0f} GB that JAX takes"
     if needed <= USABLE_BYTES:
         say(f"{arm}: a pretraining batch fits {hardware.fsdp} x H100, in {share} on each.")
@@ -131,33 +137,39 @@ def check_fit(
     return needed
 
 
-def _plan(
+@functools.cache
+def _bytes_needed(step: _Step) -> int:
+    """A study's arms often have the same step, and compiling it takes long."""
+    return _bytes_held(_compiled(step).memory_analysis())
+
+
+def _bytes_held(memory: Any) -> int:
+    return int(memory.temp_size_in_bytes + memory.argument_size_in_bytes)
+
+
+def _step(
     shape: EncoderShape, config: PretrainConfig, hardware: HardwareConfig, devices: int
-) -> StepPlan:
+) -> _Step:
     if devices % hardware.fsdp:
         raise UserError(f"hardware.fsdp is {hardware.fsdp}, so give --devices a multiple of that.")
-    execution = Execution(
-        "float32" if config.precision == "float32" else "bfloat16",
-        config.dropout,
-        config.attention_dropout_rate,
-        "triton",
-        hardware.remat,
-        hardware.deterministic,
-    )
     if hardware.attention in ("cudnn", "splash"):
         raise UserError(f"Only its own device can compile {hardware.attention}. Use auto or xla.")
-    obstacle = why_unsuitable(execution, shape.head_width, "gpu")
-    if obstacle and hardware.attention == "triton":
-        raise UserError(f"hardware.attention: triton {obstacle}")
-    if obstacle or hardware.attention == "xla":
+    execution = planned_execution(config, hardware, shape.head_width, "gpu")
+    if execution.attention == "cudnn":  # The second choice of `auto`.
         execution = dataclasses.replace(execution, attention="xla")
-    mesh, optimizer = _absent_mesh(devices, hardware.fsdp), config.optimizer_settings()
-    return StepPlan(mesh, shape, Head(), masked_lm_loss, execution, config.accumulate, optimizer)
-
-
-def _absent_mesh(devices: int, fsdp: int) -> Mesh:
     if not is_installed():
         raise UserError("Compiling for an H100 needs flaxtok's [h100] extra, on Linux.")
+    mesh, optimizer = _absent_mesh(devices, hardware.fsdp), config.optimizer_settings()
+    return _Step(
+        StepPlan(mesh, shape, Head(), masked_lm_loss, execution, config.accumulate, optimizer),
+        config.batch_size,
+        picks_per_row(config.masking, shape.max_length),
+        config.topic_weight if architecture_of(shape).has_mean_pooling else 0,
+    )
+
+
+@functools.cache  # Meshes are equal only if they hold the very same device objects.
+def _absent_mesh(devices: int, fsdp: int) -> Mesh:
     description = importlib.resources.files(__package__).joinpath("h100.txtpb").read_text("utf-8")
     jax.devices()  # Starting JAX registers its plugins.
     with _explaining_failure():
@@ -167,15 +179,16 @@ def _absent_mesh(devices: int, fsdp: int) -> Mesh:
     return make_mesh(fsdp, topology.devices)
 
 
-def compile_step(plan: StepPlan, config: PretrainConfig) -> Any:
+def _compiled(step: _Step) -> Any:
     """From shapes alone, so no model is held in memory."""
+    plan, batch_size, picks, topic_weight = step
     shape, mesh = plan.shape, plan.mesh
 
     def state_array(size: tuple[int, ...], dtype: Any = np.float32) -> Any:
         return jax.ShapeDtypeStruct(size, dtype, sharding=state_sharding(mesh, size))
 
     def rows(columns: int, dtype: Any = np.int32) -> jax.ShapeDtypeStruct:
-        count = config.batch_size + -config.batch_size % (mesh.size * plan.passes)
+        count = batch_size + -batch_size % (mesh.size * plan.passes)
         sharding = NamedSharding(mesh, PartitionSpec(ROW_AXES))
         return jax.ShapeDtypeStruct((count, columns), dtype, sharding=sharding)
 
@@ -183,15 +196,14 @@ def compile_step(plan: StepPlan, config: PretrainConfig) -> Any:
     optimizer = jax.eval_shape(functools.partial(initial_optimizer_state, plan.optimizer), weights)
     optimizer = jax.tree.map(lambda array: state_array(array.shape, array.dtype), optimizer)
     state = TrainState(state_array((), np.int32), weights, optimizer)
-    picks = picks_per_row(config.masking, shape.max_length)
     batch = dict.fromkeys(("ids_BT", "segments_BT", "positions_BT"), rows(shape.max_length))
     batch |= {"picks_BP": rows(picks), "targets_BP": rows(picks)}
     batch["weights_BP"] = rows(picks, np.float32)
     topics = None
-    if _has_topics(shape, config):
+    if topic_weight > 0:
         from flaxtok.pretraining.topics import TopicLoss  # scikit-learn is slow to import.
 
-        topics = TopicLoss(state_array((shape.vocab_size, shape.width)), config.topic_weight)
+        topics = TopicLoss(state_array((shape.vocab_size, shape.width)), topic_weight)
     rate, seed = state_array(()), state_array((), np.uint32)
     with jax.set_mesh(mesh), _explaining_failure():
         return (
@@ -211,10 +223,6 @@ def _explaining_failure() -> Iterator[None]:
             f"JAX cannot compile for an H100 here ({cause}). Install flaxtok's [h100] extra again, "
             "so that the CUDA plugin has the version of jaxlib."
         ) from None
-
-
-def _has_topics(shape: EncoderShape, config: PretrainConfig) -> bool:
-    return config.topic_weight > 0 and architecture_of(shape).has_mean_pooling
 
 
 def _grouped(kernels: list[roofline.Kernel]) -> list[KernelGroup]:

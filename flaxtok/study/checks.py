@@ -7,13 +7,11 @@ from flaxtok.console import say
 from flaxtok.data.labelled.segmentations import read_segmentations
 from flaxtok.data.labelled.segmented_words import read_segmented_words
 from flaxtok.errors import UserError
-from flaxtok.finetuning.config import FinetuneConfig
 from flaxtok.finetuning.kinds import KINDS
-from flaxtok.model.execution import Execution
-from flaxtok.pretraining.config import PretrainConfig
 from flaxtok.study.jobs import Job, Stage, uses_accelerator
 from flaxtok.study.plan import Plan
 from flaxtok.study.spec.arms import Arm
+from flaxtok.train.config import TrainConfig
 from flaxtok.train.large_model import is_large, warn_of_high_rate
 from flaxtok.train.tracking import wandb_project
 
@@ -116,20 +114,13 @@ def _check_attention(plan: Plan, arm: Arm, runs_here: bool) -> None:
     import jax
 
     from flaxtok.hub.load import model_shape
-    from flaxtok.train.attention_choice import FUSED_KERNELS, why_unsuitable
+    from flaxtok.train.attention_choice import FUSED_KERNELS, planned_execution
 
     shape = model_shape(model) if model else settings.model.shape(settings.tokenizer.vocab_size)
     platform = jax.default_backend() if runs_here else FUSED_KERNELS[kernel]
-    configs: list[PretrainConfig | FinetuneConfig] = [settings.pretrain] if arm.pretrains else []
+    configs: list[TrainConfig] = [settings.pretrain] if arm.pretrains else []
     for task in study.config.tasks:
         if task.name in plan.tasks:
             configs.append(study.finetune_config(arm, task))
     for config in configs:
-        execution = Execution(
-            "float32" if config.precision == "float32" else "bfloat16",
-            attention_dropout=config.attention_dropout_rate,
-            attention=kernel,
-            deterministic=settings.hardware.deterministic,
-        )
-        if obstacle := why_unsuitable(execution, shape.head_width, platform):
-            raise UserError(f"hardware.attention: {kernel} {obstacle} Or set it to auto or xla.")
+        planned_execution(config, settings.hardware, shape.head_width, platform)

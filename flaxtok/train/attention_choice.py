@@ -11,6 +11,7 @@ from flaxtok.console import warn
 from flaxtok.errors import UserError
 from flaxtok.model.attention import self_attend
 from flaxtok.model.execution import AttentionKernel, Execution
+from flaxtok.train.config import HardwareConfig, TrainConfig
 
 FUSED_KERNELS: dict[AttentionKernel, str] = {"triton": "gpu", "cudnn": "gpu", "splash": "tpu"}
 """With the platform that each needs, in the order in which `auto` tries them."""
@@ -23,7 +24,9 @@ _CHECKED_PIECES: tuple[list[int], ...] = ([255], [40, 1, 150, 7], [])
 _CHECKED_REACH = 90  # With less, the plain form works in blocks, and so drops other weights.
 
 
-def with_kernel(execution: Execution, setting: str, head_width: int, platform: str) -> Execution:
+def with_kernel(
+    execution: Execution, setting: str, head_width: int, platform: str, *, runs_check: bool = True
+) -> Execution:
     """`setting` is `hardware.attention`. A kernel named there that does not work is refused."""
     # No fused kernel multiplies in full float32, so `auto` would quietly lower the precision.
     if setting == "auto" and execution.dtype == "float32":
@@ -33,11 +36,27 @@ def with_kernel(execution: Execution, setting: str, head_width: int, platform: s
             continue
         fused = dataclasses.replace(execution, attention=kernel)
         obstacle = why_unsuitable(fused, head_width, platform)
-        if not obstacle and not (obstacle := failure(fused, head_width, setting == "auto")):
+        if runs_check and not obstacle:
+            obstacle = failure(fused, head_width, setting == "auto")
+        if not obstacle:
             return fused
         if setting == kernel:
             raise UserError(f"hardware.attention: {kernel} {obstacle} Or set it to auto or xla.")
     return dataclasses.replace(execution, attention="xla")
+
+
+def planned_execution(
+    config: TrainConfig, hardware: HardwareConfig, head_width: int, platform: str
+) -> Execution:
+    """How an accelerator would train, from the settings alone. No kernel is run."""
+    execution = Execution(
+        "float32" if config.precision == "float32" else "bfloat16",
+        config.dropout,
+        config.attention_dropout_rate,
+        remat=hardware.remat,
+        deterministic=hardware.deterministic,
+    )
+    return with_kernel(execution, hardware.attention, head_width, platform, runs_check=False)
 
 
 def first_choice(platform: str) -> AttentionKernel:

@@ -3,10 +3,14 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from flaxtok.diagnostics import compile_for
+from flaxtok.model.config import ModelConfig
+from flaxtok.pretraining.config import PretrainConfig
+from flaxtok.train.config import HardwareConfig
 
 SMALL = ["--size=tiny", "--set=tokenizer.vocab_size=4001", "--compile-for=h100", "--json"]
 needs_extra = pytest.mark.skipif(not compile_for.is_installed(), reason="needs the [h100] extra")
@@ -24,6 +28,23 @@ def test_without_the_extra_the_message_names_it(cli, monkeypatch):
     monkeypatch.setattr(compile_for, "is_installed", lambda: False)
     finished = cli("bench", *SMALL)
     assert finished.status == 2 and "[h100] extra" in finished.err
+
+
+def test_arms_with_the_same_step_are_compiled_once(monkeypatch, request):
+    def compiled(step):
+        steps.append(step)
+        memory = SimpleNamespace(temp_size_in_bytes=step.batch_size, argument_size_in_bytes=100)
+        return SimpleNamespace(memory_analysis=lambda: memory)
+
+    steps, shape = [], ModelConfig().shape(400)
+    request.addfinalizer(compile_for._bytes_needed.cache_clear)
+    monkeypatch.setattr(compile_for, "is_installed", lambda: True)
+    monkeypatch.setattr(compile_for, "_absent_mesh", lambda devices, fsdp: None)
+    monkeypatch.setattr(compile_for, "_compiled", compiled)
+    arms = {"batch_size": 8}, {"batch_size": 8, "learning_rate": 1, "steps": 5}, {"batch_size": 9}
+    configs = map(PretrainConfig.parse, arms)
+    needed = [compile_for.check_fit("arm", shape, one, HardwareConfig()) for one in configs]
+    assert (needed, len(steps)) == ([108, 108, 109], 2)
 
 
 @needs_extra

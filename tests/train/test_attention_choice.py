@@ -4,7 +4,8 @@ import pytest
 from flaxtok.errors import UserError
 from flaxtok.model.execution import Execution
 from flaxtok.train import attention_choice
-from flaxtok.train.attention_choice import with_kernel
+from flaxtok.train.attention_choice import planned_execution, with_kernel
+from flaxtok.train.config import HardwareConfig, TrainConfig
 
 BFLOAT16 = Execution("bfloat16")
 
@@ -30,6 +31,15 @@ def unchecked():
 def test_a_kernel_that_cannot_work_is_refused(execution, kernel, head_width, platform, message):
     with pytest.raises(UserError, match=message):
         with_kernel(execution, kernel, head_width, platform)
+
+
+def test_planning_runs_no_kernel(monkeypatch):
+    monkeypatch.setattr(attention_choice, "relative_error", lambda *arguments: 1)
+    config, hardware = TrainConfig(dropout=0.2), HardwareConfig(attention="triton", remat=True)
+    planned = planned_execution(config, hardware, 64, "gpu")
+    assert planned == Execution("bfloat16", 0.2, 0.2, "triton", remat=True)
+    with pytest.raises(UserError, match="triton needs heads of"):
+        planned_execution(config, hardware, 26, "gpu")
 
 
 def test_auto_is_plain_and_silent_on_a_cpu(capfd):
