@@ -124,7 +124,8 @@ def run_side_by_side(
             for place, slot in enumerate(slots):
                 if place not in running and (job := backlog.take(slot)):
                     if place in workers and not workers[place].is_alive:
-                        workers.pop(place).stop()
+                        workers[place].stop()
+                        workers.pop(place).wait()
                     if place not in workers:
                         workers[place] = Worker(plan, slot)
                     workers[place].start(job, plan.output(job).recipe.key)

@@ -10,6 +10,7 @@ import threading
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
+from flaxtok.console import warn
 from flaxtok.errors import DiskFullError, FlaxtokError, PreemptedError, UserError
 from flaxtok.packing.workers import child_environment
 from flaxtok.study.executors import STOPS_THE_RUN, error_of, run_job
@@ -42,13 +43,14 @@ class Worker:
             )
         self.connection = Connection(ours.detach())
         self._plan: Plan | None = plan
+        self._job: Job | None = None
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
     def start(self, job: Job, key: str) -> None:
-        plan, self._plan = self._plan, None
+        plan, self._plan, self._job = self._plan, None, job
         with contextlib.suppress(ConnectionError):  # `outcome` tells how the process ended.
             if plan:
                 self.connection.send((plan.study, plan.folder, plan.tasks, plan.input_files))
@@ -56,10 +58,7 @@ class Worker:
 
     def outcome(self) -> Exception | None:
         """The job's error, if it has one. A signal or a full disk is raised, to stop the run."""
-        try:
-            failure: _Failure | None = self.connection.recv()
-        except (EOFError, ConnectionError):
-            failure = self._ending()
+        failure = self._answer()
         if failure is None:
             return None
         if failure.kind is DiskFullError:
@@ -72,10 +71,22 @@ class Worker:
         """A training saves first."""
         assert self._process.stdin
         self._process.stdin.close()
-        self.connection.close()
 
     def wait(self) -> None:
+        """Call it after `stop`. It warns if the job could not save."""
+        job = self._job
+        if job and (failure := self._answer()) and failure.kind is not PreemptedError:
+            warn(f"{job.name} failed as the run stopped, and may not have saved: {failure.message}")
+        self.connection.close()
         self._process.wait()
+
+    def _answer(self) -> _Failure | None:
+        self._job = None
+        try:
+            failure: _Failure | None = self.connection.recv()
+        except (EOFError, ConnectionError):
+            return self._ending()
+        return failure
 
     def _ending(self) -> _Failure:
         status = self._process.wait()

@@ -1,5 +1,6 @@
 """The scheduler and its slots, with stand-ins for the devices and the work."""
 
+import multiprocessing
 import os
 import random
 import signal
@@ -8,13 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from flaxtok.errors import FlaxtokError, PreemptedError, UserError
+from flaxtok.errors import DiskFullError, FlaxtokError, PreemptedError, UserError
 from flaxtok.study import parallel
 from flaxtok.study.jobs import Job, job_graph
 from flaxtok.study.plan import Plan
 from flaxtok.study.slots import Host, Slot, divide, usual_jobs
 from flaxtok.study.spec.study import load_study
-from flaxtok.study.workers import Worker
+from flaxtok.study.workers import Worker, _Failure
 from tests.study.conftest import write_study
 
 GPUS = Host("gpu", list("01234567"), [])
@@ -129,4 +130,18 @@ def test_a_killed_worker_fails_its_job_and_a_terminated_one_stops_the_run(tmp_pa
         with pytest.raises(PreemptedError):
             worker.outcome()
     worker.stop()
+    worker.wait()
     assert not worker.is_alive
+
+
+@pytest.mark.parametrize(("kind", "is_told"), [(DiskFullError, True), (PreemptedError, False)])
+def test_a_last_save_that_fails_is_reported(tmp_path, capfd, kind, is_told):
+    worker = Worker(Plan(load_study(write_study(tmp_path)), tmp_path / "run", {}), Slot({}))
+    os.kill(worker._process.pid, signal.SIGKILL)  # The test answers in its place.
+    worker.connection, its_end = multiprocessing.Pipe()
+    worker.start(Job("wp", "pretrain"), "")
+    worker.stop()
+    its_end.send(_Failure(kind, "the cause"))
+    worker.wait()
+    said = " ".join(capfd.readouterr().err.split())
+    assert ("seed 0 failed as the run stopped" in said) == ("the cause" in said) == is_told
