@@ -34,3 +34,9 @@ def test_extends_may_name_a_shipped_config_but_not_itself(tmp_path):
     (tmp_path / "b.yaml").write_text("extends: a.yaml")
     with pytest.raises(UserError, match="leads back"):
         load_study(tmp_path / "a.yaml")
+
+
+@pytest.mark.parametrize("key", ["tokenizers.wp.source", "pretrain.checkpoint_dir"])
+def test_a_tilde_without_its_slash_is_a_mistake(tmp_path, key):
+    with pytest.raises(UserError, match="~my-models/bert: no such home folder"):
+        load_study(write_study(tmp_path), [f"{key}=~my-models/bert"])
