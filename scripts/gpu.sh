@@ -45,7 +45,10 @@ need_program systemctl "Leave out --service."
 if ! $dry_run && systemctl is-active --quiet flaxtok-job; then
   die "flaxtok-job is running. Stop it first: sudo systemctl stop flaxtok-job"
 fi
-[[ -z $FLAXTOK_DATA ]] || job=(env "FLAXTOK_DATA=$FLAXTOK_DATA" "${job[@]}")
+# A service does not inherit this shell's variables.
+for variable in FLAXTOK_DATA FLAXTOK_WANDB; do
+  [[ -z ${!variable} ]] || job=(env "$variable=${!variable}" "${job[@]}")
+done
 # The command lives in a file of its own because systemd has other quoting rules than the shell.
 write_as_root /etc/flaxtok-job.sh "$(quoted cd "$PWD") && $(quoted exec "${job[@]}")"
 write_as_root /etc/systemd/system/flaxtok-job.service "[Unit]

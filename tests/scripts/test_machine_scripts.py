@@ -69,17 +69,18 @@ def test_a_gpu_dry_run_installs_first_and_does_nothing(machine):
 
 
 def test_the_service_runs_the_same_command_from_the_same_folder(machine, awkward):
-    machine.mock_flaxtok('touch "started-with-$FLAXTOK_DATA"')
+    machine.mock_flaxtok('touch "started-with-$FLAXTOK_DATA-$FLAXTOK_WANDB"')
     machine.mock("nvidia-smi")
     machine.mock("systemctl", "exit 3")
     machine.mock("sudo", '[[ $1 != tee ]] || cat > "${2##*/}"')
-    assert machine.run("gpu.sh", "--service", "run", awkward, FLAXTOK_DATA="data").returncode == 0
+    variables = {"FLAXTOK_DATA": "data", "FLAXTOK_WANDB": "project"}
+    assert machine.run("gpu.sh", "--service", "run", awkward, **variables).returncode == 0
     assert machine.calls("sudo", "systemctl")[-1] == ["enable", "--now", "flaxtok-job"]
     unit = (machine.folder / "flaxtok-job.service").read_text()
     assert "ExecStart=/bin/sh /etc/flaxtok-job.sh" in unit
     job = ["sh", machine.folder / "flaxtok-job.sh"]
     subprocess.run(job, cwd=machine.clone, env=machine.environment, check=True)
     assert machine.calls("flaxtok") == [["run", awkward, "--set", "hardware.platform=gpu"]]
-    assert (machine.folder / "started-with-data").exists()
+    assert (machine.folder / "started-with-data-project").exists()
     machine.mock("systemctl")
     assert "is running" in machine.run("gpu.sh", "--service", "run", "other").stderr
