@@ -7,7 +7,7 @@ they made.
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,6 +108,11 @@ class Plan:
         if job.kind != "export":
             self._finished.add(job)
         return output.folder
+
+    def unfinished(self, jobs: Iterable[Job]) -> list[Job]:
+        """Without those of a task that could not be read, since no run could finish them."""
+        possible = (job for job in jobs if not job.task or job.task in self.tasks)
+        return [job for job in possible if not self.finished_folder(job)]
 
     def find_inputs(self, arm: Arm) -> None:
         """Fingerprint the corpus, tokenizer and model that the arm starts from."""

@@ -65,7 +65,7 @@ def run_jobs(
     check_study(plan, arms, last, runs_here=not slurm)
     add_missing_poolers(plan)
     graph, earlier = plan.graph.select(arms, last), read_artifact_list(folder)
-    unfinished = [job for job in graph if not plan.finished_folder(job)]
+    unfinished = plan.unfinished(graph)
     if slurm and unfinished:
         submit_jobs(plan, graph, last, slurm)
         return Run(plan, (), {})

@@ -47,6 +47,13 @@ def here(whole, tmp_path, monkeypatch):
     return tmp_path / "moved"
 
 
+@pytest.fixture
+def compiled_once(whole, monkeypatch):
+    """The processes that a test starts share their compiled steps."""
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(whole.with_name("compiled-by-workers")))
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
 def rows(path):
     return list(csv.DictReader(path.read_text("utf-8").splitlines()))
 
@@ -160,6 +167,13 @@ def test_the_dry_run_calls_shared_just_the_jobs_that_resolve_to_one_folder(here)
     jobs = dry_run("study.yaml", "new", overrides=overrides)["jobs"]
     assert [job["status"] == "shared" for job in jobs] == shared
     assert 0 < sum(shared) < len(shared)
+
+
+def test_a_task_whose_source_failed_leaves_nothing_to_submit(here, monkeypatch):
+    monkeypatch.setattr("flaxtok.study.run.load_tasks", lambda config: {})
+    monkeypatch.delattr("flaxtok.study.run.submit_jobs")
+    run = run_jobs(load_study("study.yaml", ["executor=slurm"]), "run", "report", [])
+    assert run.stages[-1] == "report" and not run.failures
 
 
 def test_changed_data_is_noticed(here):
@@ -361,7 +375,7 @@ def test_clean_keeps_what_a_job_without_its_inputs_may_turn_out_to_need(here, cl
     assert not finished.json["folders"] and "Finish the run first" in finished.err
 
 
-def test_two_jobs_give_the_serial_results_also_after_a_kill(here):
+def test_two_jobs_give_the_serial_results_also_after_a_kill(here, compiled_once):
     command = [sys.executable, "-m", "flaxtok", "run", "study.yaml", "--out", "two", "--jobs", "2"]
     with subprocess.Popen(command) as process:
         while not list(here.glob("two/artifacts/pretrain/*/metrics.jsonl")):
@@ -373,7 +387,7 @@ def test_two_jobs_give_the_serial_results_also_after_a_kill(here):
         assert (here / "two" / name).read_bytes() == (here / "run" / name).read_bytes()
 
 
-def test_ctrl_c_and_sigterm_save_both_of_two_pretrainings(here, request):
+def test_ctrl_c_and_sigterm_save_both_of_two_pretrainings(here, compiled_once, request):
     def logged_steps():
         found = sorted(set(here.glob("run/artifacts/pretrain/*")) - finished)
         return {

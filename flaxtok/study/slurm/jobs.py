@@ -9,7 +9,7 @@ from flaxtok import artifacts
 from flaxtok.study.folder import study_digest
 from flaxtok.study.jobs import STAGES, Job, JobKind, Stage
 from flaxtok.study.plan import Plan
-from flaxtok.study.spec.arms import Arm
+from flaxtok.study.sharing import job_identities
 
 FOLDER = "slurm"
 Section = Literal["cpu", "pretrain", "finetune"]
@@ -46,39 +46,31 @@ class SlurmJob:
 class SlurmJobs:
     """One for each job, except that a model's fine-tunings share one, as do an arm's baselines.
 
-    They are many and short, and in one process they compile once.
+    They are many and short, and in one process they compile once. A job whose artifact an earlier
+    arm makes joins that arm's Slurm job, so that two nodes never write one folder.
     """
 
     def __init__(self, plan: Plan):
         self._folder, self._study = plan.folder.resolve() / FOLDER, study_digest(plan.study)
         self.suffix = f".{artifacts.digest(str(self._folder))[:_DIGEST_LENGTH]}"
         self.of_job: dict[Job, SlurmJob] = {}
-        first_with: dict[str, SlurmJob] = {}
-        for job in plan.graph:
-            work = artifacts.digest([job.kind, job.pretrain_seed, _work(plan.arms[job.arm], job)])
-            if work not in first_with:
+        by_label: dict[str, SlurmJob] = {}
+        by_identity: dict[str, SlurmJob] = {}
+        for job, identity in job_identities(plan, plan.graph).items():
+            if identity not in by_identity:
                 seed = f"-{job.pretrain_seed}" if job.kind in _SECTION_OF_KIND else ""
-                section = _SECTION_OF_KIND.get(job.kind, "cpu")
-                first_with[work] = self._named(f"{job.kind}-{job.arm}{seed}", section)
-            self.of_job[job] = found = first_with[work]
-            if not found.jobs or found.jobs[0].arm == job.arm:
-                found.jobs.append(job)
+                label = f"{job.kind}-{job.arm}{seed}"
+                new = self._named(label, _SECTION_OF_KIND.get(job.kind, "cpu"))
+                by_identity[identity] = by_label.setdefault(label, new)
+            self.of_job[job] = by_identity[identity]
+            self.of_job[job].jobs.append(job)
         self.outputs: dict[Stage, SlurmJob] = {
             stage: self._named(f"outputs-{stage}", "cpu") for stage in STAGES
         }
         """By a run's last stage, the job that ends it by writing the tables and the report."""
-        self.by_name = {one.name: one for one in (*first_with.values(), *self.outputs.values())}
+        self.by_name = {one.name: one for one in (*by_label.values(), *self.outputs.values())}
 
     def _named(self, label: str, section: Section) -> SlurmJob:
         plain = re.sub(r"[^\w.=-]", "_", label, flags=re.ASCII)[:_LONGEST_LABEL]
         own = artifacts.digest([label, self._study])[:_DIGEST_LENGTH]
         return SlurmJob(f"{plain}.{own}{self.suffix}", self._folder, section)
-
-
-def _work(arm: Arm, job: Job) -> object:
-    """Arms that agree on this make one artifact, and only the first is given a node for it."""
-    used = arm.settings.tree()
-    tokenizer = [used["corpus"], used["normalize"], used["tokenizer"]]
-    packed = [tokenizer, arm.settings.model.max_length, used["packing"]]
-    model = [packed, arm.existing_model, used["model"], used["pretrain"]]
-    return {"tokenizer": tokenizer, "pack": packed, "pretrain": model}.get(job.kind, arm.name)

@@ -80,8 +80,7 @@ class _Submission:
         """Queue it after all that it needs, unless it is finished. True if it is pending."""
         plan = self._plan
         if job not in self._is_pending:
-            readable = [one for one in job.jobs if not one.task or one.task in plan.tasks]
-            self._is_pending[job] = not all(map(plan.finished_folder, readable))
+            self._is_pending[job] = bool(plan.unfinished(job.jobs))
             if self._is_pending[job]:
                 needed = (self._jobs.of_job[one] for one in plan.graph.needs[job.jobs[0]])
                 self.enqueue(job, "afterok", [one.name for one in needed if self.require(one)])

@@ -1,5 +1,6 @@
 """Submitting, status and a job's own script, with stand-ins for Slurm's programs."""
 
+import collections
 import csv
 import logging
 import os
@@ -11,6 +12,9 @@ import pytest
 
 from flaxtok.cli import slurm_job
 from flaxtok.study.folder import STUDY_FILE
+from flaxtok.study.plan import Plan
+from flaxtok.study.slurm.jobs import SlurmJobs
+from flaxtok.study.spec.study import load_study
 from flaxtok.study.status import run_status
 from tests.study.conftest import write_study
 
@@ -118,6 +122,29 @@ def test_arms_that_share_a_pretraining_share_its_slurm_job(cluster, submit):
     shared = {"tokenizer-wp", "pack-wp", "pretrain-wp-0"}
     assert set(cluster.queue()) == shared | {"export-bytes", "finetune-bytes-0", "outputs-finetune"}
     assert cluster.waits_for("finetune-bytes-0") == ("afterok", {"pretrain-wp-0"})
+
+
+def test_no_two_slurm_jobs_make_one_artifact(tmp_path):
+    arms = {
+        "a": {},
+        "longer": {"finetune": {"epochs": 2}},
+        "reseeded": {"pretrain": {"seeds": [1, 2], "log_every": 1}},
+        "cut": {"model": "theirs", "prefix": False},
+        "further": {"from": "theirs", "prefix": False, "corpus": {"files": ["topics.csv"]}},
+    }
+    jobs = SlurmJobs(Plan(load_study(write_study(tmp_path, tokenizers=arms)), tmp_path, {}))
+    makers = collections.defaultdict(set)
+    for job, own in jobs.of_job.items():
+        assert job in own.jobs
+        makers[job.arm].add(own.name.partition(".")[0])
+
+    def own_jobs(arm):
+        return {label.replace(f"-{arm}", "") for label in makers[arm] if f"-{arm}" in label}
+
+    assert own_jobs("longer") == {"export", "finetune-0", "finetune-1"}
+    assert own_jobs("reseeded") == {"export", "pretrain-2", "finetune-2", "likelihood-2"}
+    shared = {f"{kind}-cut" for kind in ("tokenizer", "prefix-free", "analyses", "baseline")}
+    assert shared <= makers["further"]
 
 
 def test_running_again_submits_only_what_is_neither_finished_nor_queued(cluster, submit):
