@@ -1,38 +1,25 @@
 """Tuning that affects the whole process, and so is the program's to do and never the library's."""
 
 import contextlib
-import ctypes
 import functools
-import importlib.util
 import os
-import platform
 import sys
 from pathlib import Path
 
+from flaxtok.cli import allocator
 from flaxtok.train import hooks
-
-# The option numbers of glibc's mallopt, from malloc.h.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
-_NEVER = -1
-_LARGEST_KEPT_BLOCK = 2**30
 
 
 def tune_for_jax() -> None:
     """Call first thing. Most of it takes effect when JAX starts, so text stages are unaffected."""
     _quiet_orbax()
-    hooks.before_jax_starts = _reuse_freed_memory
+    hooks.before_jax_starts = allocator.keep_freed_memory
     hooks.after_jax_starts = _tune_for_backend
-    hooks.after_first_step = _release_freed_memory
 
 
 def tune_for_training() -> None:
-    """Call first thing in a command that will train, before any library starts a thread.
-
-    A thread gets an arena of its own from glibc, and JAX's threads would later inherit it. Only
-    the main arena keeps large blocks: see `_reuse_freed_memory`.
-    """
-    if _is_glibc_without_accelerator():
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    """Call first thing in a command that will train, before any library starts a thread."""
+    allocator.use_one_arena()
 
 
 def keep_to_cores(cores: list[int]) -> None:
@@ -69,40 +56,6 @@ def _quiet_orbax() -> None:
             report(unraisable)
 
     sys.unraisablehook = report_unless_late_write
-
-
-def _reuse_freed_memory() -> None:
-    """Keep a CPU step's scratch memory mapped from one step to the next.
-
-    XLA allocates a step's activations anew each time. glibc hands so large a block back to the
-    kernel, which must then fault in and zero every page again: a quarter of a small model's step.
-
-    A large model's block is still handed back. Whenever a small allocation lands in a kept block,
-    the next step needs another, and two or three of them would multiply the peak memory.
-    """
-    if _is_glibc_without_accelerator():
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_ARENA_MAX, 1)
-        if not mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BLOCK):  # Older glibc refuses this size.
-            mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, _NEVER)
-
-
-def _is_glibc_without_accelerator() -> bool:
-    """JAX is not asked, because it would start its threads to answer."""
-    has_accelerator = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
-    is_cpu = os.environ.get("JAX_PLATFORMS") == "cpu" or not has_accelerator
-    return is_cpu and platform.libc_ver()[0] == "glibc"
-
-
-def _release_freed_memory() -> None:
-    """Return the first step's scratch memory to the system.
-
-    glibc cannot reuse that block, because small allocations take the gaps that aligning it left.
-    It does reuse the second step's block for all later steps.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _tune_for_backend() -> None:

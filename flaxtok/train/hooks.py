@@ -1,8 +1,8 @@
 """The moments at which a program may tune its process. flaxtok as a library tunes nothing.
 
-The training code calls them before JAX starts its backend, after it has, and once a trainer's
-first step has finished. They do nothing unless the `flaxtok` command replaces them. This
-module imports nothing heavy, so a command that never starts JAX pays nothing for setting them.
+The training code calls them before JAX starts its backend, and after it has. They do nothing
+unless the `flaxtok` command replaces them. This module imports nothing heavy, so a command that
+never starts JAX pays nothing for setting them.
 """
 
 from collections.abc import Callable
@@ -14,4 +14,3 @@ def _do_nothing() -> None:
 
 before_jax_starts: Callable[[], None] = _do_nothing
 after_jax_starts: Callable[[], None] = _do_nothing
-after_first_step: Callable[[], None] = _do_nothing

@@ -8,7 +8,7 @@ import numpy as np
 from flaxtok.model.batch import Batch
 from flaxtok.model.shape import EncoderShape, Head
 from flaxtok.model.weights import Weights
-from flaxtok.train import devices, hooks
+from flaxtok.train import devices
 from flaxtok.train.config import HardwareConfig, TrainConfig
 from flaxtok.train.predictor import Predictor
 from flaxtok.train.schedule import learning_rate_at
@@ -34,7 +34,7 @@ class Trainer:
         """The first `word_table_steps` change only the word table and the masked LM's bias."""
         devices.start(hardware)
         self.config, self.steps, self.step_count = config, steps, 0
-        self._hardware, self._seed, self._calls = hardware, seed, 0
+        self._hardware, self._seed = hardware, seed
         self.steps_per_call = hardware.steps_per_call
         self._word_table_steps = word_table_steps
         mesh = make_mesh(hardware.fsdp, jax.devices())
@@ -77,13 +77,9 @@ class Trainer:
 
     def step(self, placed: dict[str, jax.Array], count: int = 1) -> dict[str, jax.Array]:
         """Start an update on each of `count` placed batches; reading the metrics waits for them."""
-        if self._calls == 1:
-            jax.block_until_ready(self.state)
-            hooks.after_first_step()
         with jax.set_mesh(self.plan.mesh):
             self.state, metrics = self._program(self.plan, self.state, placed, *self._inputs(count))
         self.step_count += count
-        self._calls += 1
         return metrics
 
     def trace(self, placed: dict[str, jax.Array]) -> jax.stages.Traced:
