@@ -55,6 +55,8 @@ Steps = Annotated[int, typer.Option(min=1, help="In each turn.")]
 Turn = Callable[[int], dict[str, Any]]
 VOCAB_SIZE = 50_000
 HARDWARE = HardwareConfig(attention="auto")
+# What flaxtok's commands ask of glibc on a CPU: to keep freed memory, and not fault it in again.
+KEEPING_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
 
 @contextlib.contextmanager
@@ -65,7 +67,10 @@ def peer(python: str, job: dict[str, Any]) -> Iterator[dict[str, Turn]]:
         file.flush()
         command = [python, str(Path(__file__).with_name("peer_pytorch.py")), file.name]
         pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+        environment = os.environ | (KEEPING_MEMORY if job.get("keeps_memory") else {})
+        with subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, text=True, env=environment
+        ) as process:
 
             def turn(name: str, steps: int) -> dict[str, Any]:
                 assert process.stdin and process.stdout
@@ -78,6 +83,7 @@ def peer(python: str, job: dict[str, Any]) -> Iterator[dict[str, Turn]]:
                 return found
 
             suffix = ", compiled" if job["compile"] else ""
+            suffix += ", keeping memory" if job.get("keeps_memory") else ""
             yield {name + suffix: functools.partial(turn, name) for name in job["names"]}
 
 
@@ -155,6 +161,8 @@ def pretrain(
             "batch_size": batch_size,
         }
         jobs = [job | {"compile": True, "names": ["tuned"]}]
+        if jax.default_backend() == "cpu":
+            jobs.append(jobs[0] | {"keeps_memory": True})
         if untuned:
             jobs.append(job | {"compile": False, "names": ["padded", "concatenated"]})
         result = race(our_turn(stopwatch), peer_python, jobs, rounds, steps)
