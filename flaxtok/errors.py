@@ -91,3 +91,11 @@ def missing_file(path: str | Path) -> UserError:
     nearest = difflib.get_close_matches(path.name, neighbours, n=1)
     hint = f" Did you mean '{path.with_name(nearest[0])}'?" if nearest else ""
     return UserError(f"{path}: no such file or folder.{hint}")
+
+
+def expanded_path(path: str | Path) -> Path:
+    """With `~` as the home folder. A slip such as `~models/x` names another user's."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise UserError(f"{path}: no such home folder. A path in yours starts with ~/.") from None

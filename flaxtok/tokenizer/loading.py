@@ -10,7 +10,7 @@ import tokenizers
 
 from flaxtok import artifacts
 from flaxtok.console import quiet_libraries, warn
-from flaxtok.errors import UserError, missing_file
+from flaxtok.errors import UserError, expanded_path, missing_file
 from flaxtok.tokenizer.hub_name import HubName
 from flaxtok.tokenizer.pipeline import (
     Pipeline,
@@ -41,7 +41,7 @@ _FARASA_CLITIC = re.compile(r"\+[\u0621-\u064a]+|[\u0621-\u064a]+\+")
 
 
 def read_pipeline(source: str | Path) -> tuple[Pipeline, Roles]:
-    path = Path(source).expanduser()
+    path = expanded_path(source)
     if path.is_dir():
         pipeline, roles = _from_folder(_tokenizer_folder(path))
     elif path.is_file():
@@ -69,7 +69,7 @@ def read_pipeline(source: str | Path) -> tuple[Pipeline, Roles]:
 
 def holds_model(source: str | Path) -> bool:
     """Whether there are weights beside the tokenizer. A hub name is taken to be a model."""
-    path = Path(source).expanduser()
+    path = expanded_path(source)
     weights = ("checkpoints", "*.safetensors", "model/*.safetensors", "pytorch_model*.bin")
     return not path.exists() or any(any(path.glob(pattern)) for pattern in weights)
 

@@ -12,7 +12,7 @@ from etils import epath
 
 from flaxtok import artifacts
 from flaxtok.artifacts import layout
-from flaxtok.errors import DiskFullError, FlaxtokError, UserError
+from flaxtok.errors import DiskFullError, FlaxtokError, UserError, expanded_path
 from flaxtok.train import hosts
 
 _SHARED_PROBE = "shared-folder-check"
@@ -51,7 +51,7 @@ def claimed(folder: Path, elsewhere: str | None) -> Iterator[epath.Path]:
 def _absolute(place: str) -> str:
     """Orbax needs an absolute path or a URL."""
     if "://" not in place:
-        return str(Path(place).expanduser().resolve())
+        return str(expanded_path(place).resolve())
     if not re.fullmatch(r"gs://[^/].*", place):
         raise UserError(
             f"pretrain.checkpoint_dir is {place}. Give a folder, or gs://BUCKET/FOLDER."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from flaxtok.config import Config, OneOrMore, RawSettings, merged, read_yaml
-from flaxtok.errors import suggestion
+from flaxtok.errors import expanded_path, suggestion
 
 FOLDER = Path(__file__).with_name("entries")
 
@@ -85,7 +85,7 @@ def unknown_task(name: str) -> str:
 
 def data_folder() -> Path | None:
     folder = os.environ.get("FLAXTOK_DATA")
-    return Path(folder).expanduser() if folder else None
+    return expanded_path(folder) if folder else None
 
 
 def local_corpus_files(name: str) -> list[str]:

@@ -18,7 +18,7 @@ from flaxtok.data.corpus.dumps import form_of
 from flaxtok.data.formats.records import is_library_source, source_format
 from flaxtok.data.formats.text import is_compressed, read_blocks
 from flaxtok.data.network.retries import without_secrets
-from flaxtok.errors import UserError, missing_file, unknown_name
+from flaxtok.errors import UserError, expanded_path, missing_file, unknown_name
 
 _TYPICAL_COMPRESSION = 3.5
 _ORBAX_MARK = "_CHECKPOINT_METADATA"  # Checkpoints may lie outside their run's folder.
@@ -154,7 +154,7 @@ def _not_found(entry: str) -> UserError:
 
 
 def _match(entry: str) -> list[str]:
-    path = Path(entry).expanduser()
+    path = expanded_path(entry)
     if path.is_file():
         return [str(path)]
     pattern = glob.escape(str(path)) + "/**" if path.is_dir() else str(path)

@@ -12,7 +12,7 @@ from flaxtok.data.formats.records import Quoting, is_library_source
 from flaxtok.data.formats.text import known_encoding
 from flaxtok.data.labelled.examples import SPLITS
 from flaxtok.data.labelled.schemas import SCHEMAS
-from flaxtok.errors import UserError, suggestion
+from flaxtok.errors import UserError, expanded_path, suggestion
 
 _CATALOG_KEYS = (
     *("name", "protocol", "metric", "group", "finetune", "label_names"),
@@ -117,7 +117,7 @@ def task_config(value: str | Path | RawSettings | TaskConfig, base: Path = Path(
         return value
     origin = "task"
     if isinstance(value, str | Path):
-        path = base / Path(value).expanduser()
+        path = base / expanded_path(value)
         if path.suffix.lower() in (".yaml", ".yml"):
             value, base, origin = {"name": path.stem} | read_yaml(path), path.parent, str(path)
         elif str(value) not in catalog.tasks() and path.is_file():
@@ -140,7 +140,7 @@ def task_config(value: str | Path | RawSettings | TaskConfig, base: Path = Path(
 def _resolved(source: str, base: Path) -> str:
     """A path as seen from `base`. An `hf:` or `tfds:` source is one only if its folder exists."""
     if not is_library_source(source):
-        return str(base / Path(source).expanduser())
+        return str(base / expanded_path(source))
     scheme, _, address = source.partition(":")
     folder = re.split("[:@]", address)[0]
     is_local = folder and (base / folder).is_dir()

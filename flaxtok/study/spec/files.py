@@ -10,7 +10,7 @@ import numpy as np
 
 from flaxtok.config import RawSettings, nested, read_yaml, require_bounded
 from flaxtok.data.labelled.config import TaskConfig, task_config
-from flaxtok.errors import UserError, missing_file, unknown_name
+from flaxtok.errors import UserError, expanded_path, missing_file, unknown_name
 from flaxtok.study.spec.grid import axes
 from flaxtok.study.spec.settings import layered
 from flaxtok.tokenizer.config import SEGMENTERS
@@ -101,7 +101,7 @@ def anchored(tree: RawSettings, base: Path) -> RawSettings:
     if isinstance(pretrain := tree.get("pretrain"), dict):
         folder = pretrain.get("checkpoint_dir")
         if isinstance(folder, str) and "://" not in folder:
-            tree["pretrain"] = pretrain | {"checkpoint_dir": str(base / _expanded(folder))}
+            tree["pretrain"] = pretrain | {"checkpoint_dir": str(base / expanded_path(folder))}
     if tree.get("tasks"):
         tasks = [task_config(task, base) for task in _as_list(tree["tasks"])]
         tree["tasks"] = [written(task) for task in tasks]
@@ -116,13 +116,6 @@ def written(task: TaskConfig) -> RawSettings:
 
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-def _expanded(name: str) -> Path:
-    try:
-        return Path(name).expanduser()
-    except RuntimeError:
-        raise UserError(f"{name}: no such home folder. A path in yours starts with ~/.") from None
 
 
 def _anchored_file(name: Any, base: Path) -> Any:
@@ -159,7 +152,7 @@ def _anchored_arm(arm: Any, base: Path) -> Any:
     if not isinstance(arm, dict):
         return arm
     paths = {
-        key: base / _expanded(arm[key])
+        key: base / expanded_path(arm[key])
         for key in _PATH_KEYS
         if isinstance(arm.get(key), str) and not (key == "segmenter" and arm[key] in SEGMENTERS)
     }
