@@ -1,8 +1,11 @@
+import dataclasses
 import importlib.resources
 import json
+import re
 
 import pytest
 
+from flaxtok.finetuning import inference
 from flaxtok.hub.export import save_model
 from flaxtok.model.shape import Head
 from tests.hub.models import random_model
@@ -111,3 +114,24 @@ def test_predict_tags_every_word_and_keeps_empty_lines_in_place(cli, saved, tmp_
     found = [(line, one) for line, r in zip(lines, records, strict=True) for one in r["entities"]]
     assert found
     assert all(line[slice(*one["characters"])] == one["text"] for line, one in found)
+
+
+def test_a_pair_map_is_applied_once_by_the_task_or_else_by_the_model(
+    cli, random_bert, pairs, tmp_path, monkeypatch
+):
+    swap, seen = {"a": "b", "b": "a"}, []
+    model = random_bert(Head("classify", ("neg", "pos")))
+    model = dataclasses.replace(model, prediction_settings={"pairs": True, "pair_map": swap})
+    save_model(model, tmp_path / "model")
+    table = pairs.with_suffix(".csv")
+    table.write_text(re.sub(r",\w+(,neg|,pos)", r",a\1", table.read_text("utf-8")), "utf-8")
+
+    def encoded(kind, examples, *rest, encode=inference.EncodedExamples):
+        seen.append({example.pair for example in examples})
+        return encode(kind, examples, *rest)
+
+    monkeypatch.setattr(inference, "EncodedExamples", encoded)
+    assert cli("evaluate", tmp_path / "model", "--task", pairs).status == 0
+    pairs.write_text(pairs.read_text().replace("}", f", pair_map: {swap}}}"))
+    assert cli("evaluate", tmp_path / "model", "--task", pairs).status == 0
+    assert seen == [{"b"}, {"b"}]
