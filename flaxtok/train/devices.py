@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from flaxtok.console import say
 from flaxtok.errors import FlaxtokError, UserError
 from flaxtok.model.execution import Execution
 from flaxtok.model.products import CPU_BFLOAT16_SINCE
+from flaxtok.packing.workers import usable_cores
 from flaxtok.train import hooks, hosts
 from flaxtok.train.attention_choice import with_kernel
 from flaxtok.train.config import HardwareConfig, Precision
@@ -78,7 +79,8 @@ def peak_flops_per_second() -> float | None:
     """Of all the devices together, where their kind is a known accelerator."""
     kind = jax.devices()[0].device_kind
     for name, teraflops in PEAK_TFLOPS.items():
-        if name in kind:
+        # An RTX A1000 is no A100, and a laptop's RTX 4090 is a smaller chip.
+        if re.search(rf"{name}(?!\d)", kind) and "Laptop" not in kind:
             return teraflops * 1e12 * jax.device_count()
     return None
 
@@ -90,7 +92,7 @@ def expected_flops_per_second(hardware: HardwareConfig) -> tuple[float, str]:
         return _ASSUMED_UTILIZATION * peak, f"{share} {describe_devices()}"
     if hardware.platform in ("gpu", "tpu") or jax.default_backend() != "cpu":
         return _ASSUMED_UTILIZATION * PEAK_TFLOPS["H100"] * 1e12, f"{share} one H100"
-    rate = _ASSUMED_CORE_FLOPS * (os.cpu_count() or 1)
+    rate = _ASSUMED_CORE_FLOPS * usable_cores()
     return rate, f"{rate / 1e9:,.0f} GFLOP/s on this machine's CPU"
 
 

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import types
 
 import jax
 import pytest
@@ -102,3 +103,19 @@ def test_outside_a_cluster_distributed_says_what_to_set(monkeypatch):
     monkeypatch.setattr(jax.distributed, "initialize", find_nothing)
     with pytest.raises(UserError, match=r"Set hardware\.coordinator"):
         start(distributed=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "teraflops"),
+    [
+        ("NVIDIA A100-SXM4-80GB", 312),
+        ("NVIDIA H100 PCIe", 756),
+        ("NVIDIA L4", 121),
+        ("TPU v5p", 459),
+        ("NVIDIA RTX A1000", None),
+        ("NVIDIA GeForce RTX 4090 Laptop GPU", None),
+    ],
+)
+def test_a_peak_rate_is_that_of_the_very_device(monkeypatch, kind, teraflops):
+    monkeypatch.setattr(jax, "devices", lambda: [types.SimpleNamespace(device_kind=kind)])
+    assert devices.peak_flops_per_second() == (teraflops and teraflops * 1e12)
