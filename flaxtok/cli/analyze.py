@@ -278,7 +278,9 @@ def _lines(chosen: "Settings", held_out: bool, max_characters: int) -> dict[str,
         lines = corpus.lines_by_file(max_characters)
         kind, remedy = "", "Check the files"
     if not lines:
-        named = ", ".join(corpus.config.files)
+        from flaxtok.data.corpus.files import shown
+
+        named = ", ".join(map(shown, corpus.config.files))
         raise UserError(f"{named}: no {kind}text within {max_characters:,} characters. {remedy}.")
     characters = sum(len(line) for part in lines.values() for line in part)
     count = sum(map(len, lines.values()))

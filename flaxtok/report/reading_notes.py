@@ -19,6 +19,7 @@ DROPPED = {
 CHANGED = {
     "answer_moved": "answers were not at their stated position, and were found elsewhere",
     "answer_start_missing": "answers had no position, and were found by their text",
+    "entity_cut_by_sentence_end": "sentences started inside the entity that ended the one before",
     "entity_cuts_a_word": "spans started or ended inside a word, and were given all of it",
     "entity_moved": "spans were not at their stated position, and were found elsewhere",
     "entity_position_unclear": "spans may be misplaced, since tools count characters differently",
@@ -31,6 +32,7 @@ CHANGED = {
     "repeated_id": "repeated ids were replaced",
     "rows_merged": "rows repeated a text, and gave their labels to its first row",
     "several_annotations": "texts were labelled more than once, and gave an example each time",
+    "spans_missing": "texts had no list of spans, and counted as having no entities",
     "tag_renamed": "tags were renamed by label_map",
     "comment_lines": "comment lines were passed over",
     "document_markers": "lines that only mark a new document were passed over",

@@ -10,6 +10,7 @@ import yaml
 
 from flaxtok.artifacts import digest
 from flaxtok.config import RawSettings, flattened
+from flaxtok.data.corpus.files import shown
 from flaxtok.report.document import (
     MISSING,
     Block,
@@ -119,13 +120,13 @@ def _setting(settings: RawSettings, key: str) -> str:
 def _value(value: Any) -> str:
     if isinstance(value, list | tuple):
         rest = f", … ({len(value):,} in all)" if len(value) > _MOST_ITEMS else ""
-        shown = ", ".join(_value(item) for item in value[:_MOST_ITEMS])
-        return f"{shown}{rest}" or "none"
+        first = ", ".join(_value(item) for item in value[:_MOST_ITEMS])
+        return f"{first}{rest}" or "none"
     if value is None:
         return MISSING
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return shown(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def reproduction_blocks(findings: Findings) -> Iterator[Block]:

@@ -303,3 +303,12 @@ def test_the_floor_is_judged_on_dev_predictions(tmp_path):
         for cell in results.cells:
             scoring.write_predictions(cell.folder, data, split, ["neg"] * 200)
         assert bool(Findings(results).verdict.at_floor) == is_at_floor
+
+
+def test_an_address_is_shown_without_its_signature(tmp_path):
+    arms = [
+        ArmResults(name, {"corpus": {"files": [f"hf:https://127.0.0.1/{name}.txt?sig=secret"]}})
+        for name in "ab"
+    ]
+    [table] = difference_blocks(Findings(Results(tmp_path, "study", arms, {}, [], list)))
+    assert "127.0.0.1/a.txt" in str(table.rows) and "secret" not in str(table.rows)
