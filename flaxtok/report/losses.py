@@ -171,8 +171,9 @@ def _task_counts(findings: Findings, arm: ArmResults) -> Iterator[tuple[str, str
 def _encoding_counts(
     findings: Findings, arm: ArmResults, data: TaskData, summary: Mapping[str, Any]
 ) -> Iterator[tuple[str, _Count]]:
-    is_dev_a_copy = data.notes.get("origins", {}).get("dev", "").startswith("same as")
-    notes = {s: found for s, found in summary["notes"].items() if s != "dev" or not is_dev_a_copy}
+    notes = dict(summary["notes"])
+    if data.is_dev_a_copy:
+        notes.pop("dev", None)
     length = f"{summary['reading']['max_length']:,} tokens"
     examples = [example for split in notes for example in data.splits[split]]
 

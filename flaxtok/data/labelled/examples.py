@@ -103,3 +103,8 @@ class TaskData:
     label_names: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     """What else a model may call each label. They are no part of the fingerprint."""
     is_from_catalog: bool = False
+
+    @property
+    def is_dev_a_copy(self) -> bool:
+        """Whether train or test serves as dev, for want of enough examples."""
+        return str(self.notes.get("origins", {}).get("dev", "")).startswith("same as")

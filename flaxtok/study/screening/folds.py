@@ -50,9 +50,8 @@ def pool_of(task: TaskData) -> Pool:
 def _train_and_dev(task: TaskData) -> list[Any]:
     """Without dev where it is a copy of train or, as in the papers' protocol, of test."""
     train, dev, test = (task.splits[name] for name in ("train", "dev", "test"))
-    is_borrowed = task.notes.get("origins", {}).get("dev", "").startswith("same as")
     is_test = sorted(map(splits.content, dev)) == sorted(map(splits.content, test))
-    return [*train] if is_borrowed or is_test else [*train, *dev]
+    return [*train] if task.is_dev_a_copy or is_test else [*train, *dev]
 
 
 def _place_in_files(sentence: TaggedSentence) -> tuple[bool, int]:

@@ -131,8 +131,8 @@ def _read_dev(data: TaskData, cells: dict[str, list[Cell]], controls: set[str]) 
     }
     if untrained := [mean_scores_R(runs.pop(arm)) for arm in cells if arm in controls]:
         floors_R[CONTROL_FLOOR] = np.mean(untrained, axis=0)
-    is_copy = data.notes.get("origins", {}).get("dev", "").startswith("same as")
-    return DevScores(runs, floors_R, None if is_copy else len(units) / len(data.splits["test"]))
+    size_ratio = None if data.is_dev_a_copy else len(units) / len(data.splits["test"])
+    return DevScores(runs, floors_R, size_ratio)
 
 
 def _predictions(cell: Cell, split: str) -> list[Any]:
