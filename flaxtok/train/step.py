@@ -93,7 +93,17 @@ def gradients(
     if plan.passes == 1:
         gradient, (total, count) = one_pass(weights, batch, key)
         return total, count, gradient
+    return _accumulated(plan, one_pass, weights, batch, key)
 
+
+def _accumulated(
+    plan: StepPlan,
+    one_pass: Callable[..., Any],
+    weights: DeviceWeights,
+    batch: Batch,
+    key: jax.Array,
+) -> tuple[jax.Array, jax.Array, dict[str, jax.Array]]:
+    """What `gradients` returns, summed over `plan.passes` parts of the batch."""
     # Devices should exchange gradients once, after the last pass. XLA does so only for a plain
     # sum. So the decoder gets its own copy of the word table, and the lookup's gradient is summed
     # as a flat array, which keeps XLA from merging that sum into the lookup's scatter.
