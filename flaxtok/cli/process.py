@@ -1,7 +1,9 @@
 """Tuning that affects the whole process, and so is the program's to do and never the library's."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import os
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ from flaxtok.train import hooks
 def tune_for_jax() -> None:
     """Call first thing. Most of it takes effect when JAX starts, so text stages are unaffected."""
     _quiet_orbax()
+    _collect_garbage_rarely()
     hooks.before_jax_starts = allocator.keep_freed_memory
     hooks.after_jax_starts = _tune_for_backend
 
@@ -40,6 +43,14 @@ def keep_to_cores(cores: list[int]) -> None:
 def hide_accelerators() -> None:
     """Call before JAX is imported."""
     os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+@functools.cache
+def _collect_garbage_rarely() -> None:
+    """JAX and transformers make millions of lasting objects. Searching those for cycles takes a
+    sixth of the time to import them, and more on the way out."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 @functools.cache

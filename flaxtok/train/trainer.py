@@ -1,5 +1,6 @@
 """A model in training: its state on the devices, and the step that advances it."""
 
+import gc
 from typing import Any
 
 import jax
@@ -14,6 +15,8 @@ from flaxtok.train.predictor import Predictor
 from flaxtok.train.schedule import learning_rate_at
 from flaxtok.train.sharding import make_mesh, place_rows, place_weights
 from flaxtok.train.step import Loss, StepPlan, TextLoss, initial_state, step_program, steps_program
+
+_BYTES_WORTH_A_COLLECTION = 2**26
 
 
 class Trainer:
@@ -55,6 +58,8 @@ class Trainer:
             config.optimizer_settings(),
         )
         self._program = (steps_program if self.steps_per_call > 1 else step_program)(execution)
+        if sum(array.nbytes for array in weights.values()) > _BYTES_WORTH_A_COLLECTION:
+            gc.collect()  # A reference cycle may still hold the last job's state on the devices.
         with devices.explaining_exhausted_memory():
             self.state = initial_state(self.plan, weights)
             self.text_loss: TextLoss | None = jax.tree.map(
