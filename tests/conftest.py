@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import gc
 import importlib.metadata
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,8 @@ os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
     "NO_GCE_CHECK": "true",
+    # Each core has a test already, and OpenMP's threads spin while they wait for one another.
+    "OMP_NUM_THREADS": "1",
 }
 os.environ.pop("FLAXTOK_DATA", None)
 
@@ -28,6 +32,16 @@ os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILING)
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
+
+
+def pytest_configure(config):
+    """Many tests and their subprocesses need the same programs, so each is compiled once a run."""
+    gc.set_threshold(50_000)
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory(prefix="flaxtok-compiled-")
+        config.add_cleanup(cache.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 
 @pytest.hookimpl(wrapper=True)

@@ -47,13 +47,6 @@ def here(whole, tmp_path, monkeypatch):
     return tmp_path / "moved"
 
 
-@pytest.fixture
-def compiled_once(whole, monkeypatch):
-    """The processes that a test starts share their compiled steps."""
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(whole.with_name("compiled-by-workers")))
-    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
 def rows(path):
     return list(csv.DictReader(path.read_text("utf-8").splitlines()))
 
@@ -375,7 +368,7 @@ def test_clean_keeps_what_a_job_without_its_inputs_may_turn_out_to_need(here, cl
     assert not finished.json["folders"] and "Finish the run first" in finished.err
 
 
-def test_two_jobs_give_the_serial_results_also_after_a_kill(here, compiled_once):
+def test_two_jobs_give_the_serial_results_also_after_a_kill(here):
     command = [sys.executable, "-m", "flaxtok", "run", "study.yaml", "--out", "two", "--jobs", "2"]
     with subprocess.Popen(command) as process:
         while not list(here.glob("two/artifacts/pretrain/*/metrics.jsonl")):
@@ -387,7 +380,7 @@ def test_two_jobs_give_the_serial_results_also_after_a_kill(here, compiled_once)
         assert (here / "two" / name).read_bytes() == (here / "run" / name).read_bytes()
 
 
-def test_ctrl_c_and_sigterm_save_both_of_two_pretrainings(here, compiled_once, request):
+def test_ctrl_c_and_sigterm_save_both_of_two_pretrainings(here, request):
     def logged_steps():
         found = sorted(set(here.glob("run/artifacts/pretrain/*")) - finished)
         return {
