@@ -70,9 +70,8 @@ class Stopwatch:
         self.trainer, self._batch_at = trainer, batch_at
         started = time.perf_counter()
         with progress_bar("Compiling"), devices.explaining_exhausted_memory():
-            traced = trainer.trace(trainer.place(batch_at(0)))
-            with jax.set_mesh(trainer.plan.mesh):
-                memory = traced.lower().compile().memory_analysis()
+            memory = trainer.compile(trainer.place(batch_at(0))).memory_analysis()
+        assert memory is not None
         self.compile_seconds = time.perf_counter() - started
         self.step_bytes = memory.argument_size_in_bytes + memory.temp_size_in_bytes
         self.time(_FEWEST_STEPS, "Warming up")
@@ -84,7 +83,7 @@ class Stopwatch:
     def time(self, steps: int, label: str = "Timing") -> Timing:
         trainer = self.trainer
         trainer.steps = trainer.step_count + steps
-        # Not the loop's own clock, which leaves out the first call's dispatch as compiling.
+        # Not the loop's own clock, which starts only once the first batch is ready.
         started = time.perf_counter()
         result = train(trainer, self._batch_at, None, label=label)
         return Timing(

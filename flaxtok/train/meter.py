@@ -69,12 +69,13 @@ class Meter:
         steps, placed = next(calls)
         waited = time.perf_counter() - asked
         self._learning_rate = self._trainer.learning_rate(steps[-1])
-        self._running.append((steps, self._trainer.step(placed, len(steps))))
         if self._has_compiled:
             self._add({"waited": waited})
         else:
+            self._trainer.compile(placed)
             self._has_compiled = True
             self.restart_clock()
+        self._running.append((steps, self._trainer.step(placed, len(steps))))
         if len(self._running) > STEPS_AHEAD:
             self._finish_oldest()
 

@@ -92,6 +92,11 @@ class Trainer:
         with jax.set_mesh(self.plan.mesh):
             return self._program.trace(self.plan, self.state, placed, *self._inputs(1))
 
+    def compile(self, placed: dict[str, jax.Array]) -> jax.stages.Compiled:
+        """`step` then finds the program ready, so that its time is that of training alone."""
+        with jax.set_mesh(self.plan.mesh):
+            return self.trace(placed).lower().compile()
+
     def predictor(self) -> Predictor:
         """On the current weights, and usable until the next step, which reuses their memory."""
         plan, weights = self.plan, self.state.weights
