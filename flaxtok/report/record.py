@@ -129,6 +129,15 @@ def _value(value: Any) -> str:
     return shown(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def _without_signatures(value: Any) -> Any:
+    """A report is made to be shared, and an address in the settings may grant access."""
+    if isinstance(value, dict):
+        return {key: _without_signatures(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_signatures, value))
+    return shown(value) if isinstance(value, str) else value
+
+
 def reproduction_blocks(findings: Findings) -> Iterator[Block]:
     yield Links(_FILES)
     yield Text(
@@ -161,5 +170,5 @@ def reproduction_blocks(findings: Findings) -> Iterator[Block]:
         yield Folded("Fingerprints of the inputs and stages", [table])
     for arm in findings.arms[:1]:
         settings = with_paths_from(findings.results.folder, arm.settings)
-        text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+        text = yaml.safe_dump(_without_signatures(settings), allow_unicode=True, sort_keys=False)
         yield Folded(f"All settings of {listed([arm.name])}", [Code(text)])

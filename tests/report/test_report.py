@@ -310,5 +310,7 @@ def test_an_address_is_shown_without_its_signature(tmp_path):
         ArmResults(name, {"corpus": {"files": [f"hf:https://127.0.0.1/{name}.txt?sig=secret"]}})
         for name in "ab"
     ]
-    [table] = difference_blocks(Findings(Results(tmp_path, "study", arms, {}, [], list)))
-    assert "127.0.0.1/a.txt" in str(table.rows) and "secret" not in str(table.rows)
+    write_report(Results(tmp_path, "study", arms, {}, [], list))
+    written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert (tmp_path / "report.md").read_text("utf-8").count("a.txt") == 2
+    assert not any(b"secret" in content for content in written)
