@@ -46,15 +46,13 @@ def label_lists(
         for (place, *_, cell), labels in zip(rows, listed, strict=True)
         if labels is None
     }
-    if not separator and _are_digit_flags(joined):
-        split = {place: list(trimmed(cell)) for place, cell in joined.items()}
-    else:
-        # Label Studio writes a single choice bare, so a comma in it is part of its name.
-        if not separator and not any(_are_choices(cell_value(row[3])) for row in rows):
-            separator = _only_separator(joined)
-        split = {place: _split(cell, separator) for place, cell in joined.items()}
+    if not separator and len(joined) == len(rows):
+        _refuse_digit_flags(joined)
+    # Label Studio writes a single choice bare, so a comma in it is part of its name.
+    if not separator and not any(_are_choices(cell_value(row[3])) for row in rows):
+        separator = _only_separator(joined)
     lists = [
-        split[row[0]] if labels is None else labels
+        _split(joined[row[0]], separator) if labels is None else labels
         for row, labels in zip(rows, listed, strict=True)
     ]
     if _are_multi_hot([row[0] for row in rows], lists):
@@ -157,22 +155,16 @@ def _are_multi_hot(places: Sequence[str], lists: Sequence[list[str]]) -> bool:
     return False
 
 
-def _are_digit_flags(cells: dict[str, str]) -> bool:
-    """Whether the cells are flags with nothing between them, such as 101 and 010."""
+def _refuse_digit_flags(cells: dict[str, str]) -> None:
+    """Cells such as 101 and 010 may be flags with nothing between them, or labels' codes."""
     filled = {place: digits for place, cell in cells.items() if (digits := trimmed(cell))}
-    if not all(_ZEROS_AND_ONES.fullmatch(digits) for digits in filled.values()):
-        return False
-    long = [place for place, digits in filled.items() if digits.removesuffix(".0")[1:]]
-    if not long:
-        return False
-    has_one_length = len(set(map(len, filled.values()))) == 1
-    if has_one_length and any(one[0] == "0" and one.isdecimal() for one in filled.values()):
-        return True
-    raise UserError(
-        f"{long[0]}: '{shortened(filled[long[0]])}' may be one label's name, or a 0 or 1 for each "
-        "label with the leading zeros lost. Write flags as [1, 0, 1] or, if the cells are names, "
-        "set `label_separator` to a mark such as ';'."
-    )
+    long = [place for place, digits in filled.items() if len(digits.removesuffix(".0")) > 1]
+    if long and all(map(_ZEROS_AND_ONES.fullmatch, filled.values())):
+        raise UserError(
+            f"{long[0]}: '{shortened(filled[long[0]])}' may be one label's name, or a 0 or 1 for "
+            "each label. Write flags as [1, 0, 1] or, if the cells are names, set "
+            "`label_separator` to a mark such as ';'."
+        )
 
 
 def _only_separator(cells: dict[str, str]) -> str | None:

@@ -220,15 +220,15 @@ def test_label_studios_several_questions_must_be_chosen_from(tmp_path):
         load(records(tmp_path, [{"annotation_id": 1, "mood": "good"}]), "classify")
 
 
-def test_flags_as_digits(tmp_path):
-    assert labels(load(cells(tmp_path, ["101", "010", "", "000"]))) == [("0", "2"), ("1",), (), ()]
+def test_digits_that_cannot_be_flags_are_names(tmp_path):
+    assert labels(load(cells(tmp_path, ["[3, 7]", "10"]))) == [("3", "7"), ("10",)]
     assert labels(load(cells(tmp_path, ["101", "102"]))) == [("101",), ("102",)]
     assert labels(load(cells(tmp_path, ["0", "1"]))) == [("0",), ("1",)]
 
 
-@pytest.mark.parametrize("values", [["101", "10", "1"], ["101", "110"], ["101.0", "0.0"]])
+@pytest.mark.parametrize("values", [["101", "10", "1"], ["101", "010"], ["101.0", "0.0"]])
 def test_digits_that_may_be_flags_or_names_are_refused(tmp_path, values):
-    with pytest.raises(UserError, match=r"line 2: '101.* leading zeros"):
+    with pytest.raises(UserError, match=r"line 2: '101.* Write flags as"):
         load(cells(tmp_path, values))
     assert labels(load(tmp_path / "a.csv", label_separator=";")) == [(one,) for one in values]
 
