@@ -161,6 +161,8 @@ def _correction_since_format_1(plan: Plan, job: Job) -> str:
     reads_corpus = job.kind == "pack" or (job.kind == "tokenizer" and not settings.tokenizer.source)
     if reads_corpus and any(file.is_remote for file in plan.corpus(settings.corpus).files):
         return "a remote corpus is now known by its text, since a streamed one could lose some"
+    if job.kind == "tokenizer" and (settings.tokenizer.source or "").endswith(".json"):
+        return "a tokenizer.json's unknown token is now the one that its model names"
     return ""
 
 

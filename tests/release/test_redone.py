@@ -46,3 +46,12 @@ def test_a_pair_task_is_named_as_the_reason(cli, monkeypatch, is_staged):
         assert cli(*command, "--until=pack").status == 0
     said = cli(*command, "--until=finetune").err
     assert "the task changed (pairs that share their first text now stay on one side" in said
+
+
+def test_a_lone_tokenizer_json_is_named_as_the_reason(cli):
+    [stored] = Path("run/artifacts").glob("tokenizer*/*/tokenizer.json")
+    Path("other.json").write_text(stored.read_text("utf-8").replace("[UNK]", "<UNK>"), "utf-8")
+    study = Path("study.yaml").read_text("utf-8")
+    own = study.replace("algorithm: wordpiece, vocab_size: 150", "source: other.json")
+    Path("study.yaml").write_text(own, "utf-8")
+    assert "unknown token is now the one that its model names" in cli(*RUN, "--until=tokenizer").err
