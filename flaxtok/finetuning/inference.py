@@ -107,7 +107,7 @@ class TaskModel:
         """For each example its `id`, its `prediction`, and what else its kind can say."""
 
         def run_model(inputs: Sequence[Any]) -> Sequence[Prediction]:
-            encoded = self._encoded(inputs, self._model, {})
+            encoded = self._encoded(inputs, self._model)
             encoding = encoded.encoding
             announce(self._source, {"the input": encoding.notes}, encoding.announced)
             found = encoded.predict(self._predictor)
@@ -131,7 +131,7 @@ class TaskModel:
         if labels:
             labels = matched_labels(labels, data, self._source)
             model = dataclasses.replace(model, head=dataclasses.replace(self._head, labels=labels))
-        encoded = self._encoded(data.splits[split], model, data.pair_map)
+        encoded = self._encoded(data.splits[split], model)
         notes = encoded.notes(data, split)
         announce(data.name, {split: notes}, encoded.encoding.announced)
         found = encoded.predict(self._predictor)
@@ -139,7 +139,7 @@ class TaskModel:
         def predict_dev() -> Sequence[Prediction]:
             if split == "dev":
                 return found
-            dev = self._encoded(data.splits["dev"], model, data.pair_map)
+            dev = self._encoded(data.splits["dev"], model)
             return dev.predict(self._predictor, "Choosing the threshold on dev")
 
         threshold = self.kind.threshold(data, self._config, predict_dev)
@@ -178,10 +178,7 @@ class TaskModel:
                     "differ from that run's."
                 )
 
-    def _encoded(
-        self, examples: Sequence[Any], model: Model, already_mapped: dict[str, str]
-    ) -> "EncodedExamples":
-        """`already_mapped` is the `pair_map` with which the examples were read."""
+    def _encoded(self, examples: Sequence[Any], model: Model) -> "EncodedExamples":
         # A model from elsewhere does not say whether it takes pairs.
         if self._takes_pairs is not None and self._takes_pairs != has_pairs(examples):
             trained_on, remedy = (
@@ -190,8 +187,7 @@ class TaskModel:
                 else ("single texts", "Leave out")
             )
             raise UserError(f"{self._source} was fine-tuned on {trained_on}. {remedy} `pair`.")
-        if already_mapped != self._pair_map:
-            examples = [self._with_mapped_pair(example) for example in examples]
+        examples = [self._with_mapped_pair(example) for example in examples]
         return EncodedExamples(
             self.kind, examples, model, self._config, self._hardware, self._packing
         )

@@ -116,12 +116,12 @@ def test_predict_tags_every_word_and_keeps_empty_lines_in_place(cli, saved, tmp_
     assert all(line[slice(*one["characters"])] == one["text"] for line, one in found)
 
 
-def test_a_pair_map_is_applied_once_by_the_task_or_else_by_the_model(
+def test_a_model_replaces_second_texts_as_its_catalog_task_did(
     cli, random_bert, pairs, tmp_path, monkeypatch
 ):
-    swap, seen = {"a": "b", "b": "a"}, []
+    seen = []
     model = random_bert(Head("classify", ("neg", "pos")))
-    model = dataclasses.replace(model, prediction_settings={"pairs": True, "pair_map": swap})
+    model = dataclasses.replace(model, prediction_settings={"pairs": True, "pair_map": {"a": "b"}})
     save_model(model, tmp_path / "model")
     table = pairs.with_suffix(".csv")
     table.write_text(re.sub(r",\w+(,neg|,pos)", r",a\1", table.read_text("utf-8")), "utf-8")
@@ -132,6 +132,4 @@ def test_a_pair_map_is_applied_once_by_the_task_or_else_by_the_model(
 
     monkeypatch.setattr(inference, "EncodedExamples", encoded)
     assert cli("evaluate", tmp_path / "model", "--task", pairs).status == 0
-    pairs.write_text(pairs.read_text().replace("}", f", pair_map: {swap}}}"))
-    assert cli("evaluate", tmp_path / "model", "--task", pairs).status == 0
-    assert seen == [{"b"}, {"b"}]
+    assert seen == [{"b"}]
