@@ -1,6 +1,7 @@
 """The file that says what made an artifact, whether it is finished, and which files it holds."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import json
 from pathlib import Path
@@ -83,9 +84,12 @@ class Manifest:
     """Of each input from the hub, by its name. The key holds the content, and not these."""
 
 
+_installed_version = functools.cache(importlib.metadata.version)
+
+
 def write_manifest(folder: Path, manifest: Manifest) -> Manifest:
     if not manifest.libraries:  # One that is only amended keeps those that did the work.
-        libraries = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        libraries = {name: _installed_version(name) for name in _LIBRARIES}
         manifest = dataclasses.replace(manifest, libraries={"flaxtok": __version__, **libraries})
     stored = dataclasses.asdict(manifest)
     recipe = manifest.recipe
