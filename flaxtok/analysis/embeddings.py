@@ -168,7 +168,7 @@ def _digest_comments(paths: list[Path]) -> str:
 
 
 def _require_own_projector_files(vectors: Path, metadata: Path, config: Path) -> None:
-    """The config lists the digests of the other two files, except that of the first release."""
+    """The config lists the digests of the other two files. The first release's has none."""
     text = config.read_text("utf-8", errors="replace") if config.is_file() else ""
     if text == _PROJECTOR_CONFIG:
         return

@@ -48,10 +48,11 @@ def keep_freed_memory() -> None:
 
 
 def _release_abandoned_blocks() -> None:
-    """Now and then a small allocation splits the kept block, and the next step takes a new one.
+    """Return free memory to the system whenever the process has grown by a fixed amount.
 
-    The process grows only while a step is filling that new block. Trimming at such a moment
-    releases the old block and spares the new, whereas trimming between steps would release both.
+    Now and then a small allocation splits the kept block, and the next step takes a new one. The
+    process grows only while a step is filling that new block. Trimming at such a moment releases
+    the old block and spares the new, whereas trimming between steps would release both.
     """
     trim = ctypes.CDLL(None).malloc_trim
     lowest = _resident_bytes()

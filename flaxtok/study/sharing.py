@@ -7,7 +7,7 @@ from flaxtok.study.plan import Plan
 
 
 def job_identities(plan: Plan, graph: JobGraph) -> dict[Job, str]:
-    """Jobs with one identity share an artifact, but for baselines whose windows differ.
+    """Jobs with one identity share an artifact, except baselines whose windows differ.
 
     It reads no data, so that it is the same on every machine.
     """
