@@ -7,11 +7,13 @@ import pytest
 # A block stands in for a step's scratch memory. Growth is counted in such blocks.
 STEPS = """
 import time
+import jax
 import numpy as np
 from flaxtok.cli import allocator
 
 allocator._GROWTH_BETWEEN_TRIMS = 2**25
 allocator.keep_freed_memory()
+assert not jax.config.values["jax_cpu_enable_async_dispatch"]
 start = allocator._resident_bytes()
 
 def grown():

@@ -100,8 +100,7 @@ class Process:
         self._logs = Path(tempfile.mkdtemp(dir=_SCRATCH().name))
         for name in ("out", "err"):
             (self._logs / name).touch()
-        compiled = scratch("compiled") if cached else None
-        given = list(map(str, arguments)), self._logs, devices, compiled
+        given = list(map(str, arguments)), self._logs, devices, cached
         self._process = _FORKS.Process(target=_enter, args=given, daemon=True)
         self._process.start()
 

@@ -111,6 +111,7 @@ def test_a_full_disk_is_explained_and_the_run_goes_on_afterwards(unbroken, tmp_p
     assert_same_run(out, unbroken)
 
 
+TWO_ARMS = {"tokenizers": {"wordpiece": {}, "prefix-free": {"prefix": False}}}
 MODERN = {
     "model": {
         "architecture": "modernbert",
@@ -119,6 +120,7 @@ MODERN = {
         "word_vectors": "cooccurrence",
     },
     "pretrain": {"optimizer": "muon", "decay": "wsd"},
+    "tokenizers": {"wordpiece": {}},
 }
 
 
@@ -126,7 +128,6 @@ def small_study(path, changes):
     study = {
         "corpus": {"files": [str(SAMPLE / "corpus.txt")], "held_out": 0.1},
         "tokenizer": {"vocab_size": 400},
-        "tokenizers": {"wordpiece": {}, "prefix-free": {"prefix": False}},
         "model": {"layers": 1, "width": 32, "heads": 2, "max_length": 32},
         "pretrain": {"steps": 30, "batch_size": 8, "learning_rate": 3e-3, "checkpoint_every": 10},
         "finetune": {"epochs": 3, "batch_size": 8, "learning_rate": 3e-3},
@@ -136,7 +137,7 @@ def small_study(path, changes):
     return path
 
 
-@pytest.mark.parametrize("changes", [{}, MODERN], ids=["bert", "modernbert"])
+@pytest.mark.parametrize("changes", [TWO_ARMS, MODERN], ids=["bert", "modernbert"])
 def test_kills_during_a_study_leave_the_same_results(tmp_path, changes):
     def file_count(folder):
         return sum(len(files) for _, _, files in os.walk(folder))
@@ -144,7 +145,7 @@ def test_kills_during_a_study_leave_the_same_results(tmp_path, changes):
     def start(folder):
         study = (
             "quickstart"
-            if IS_FULL and not changes
+            if IS_FULL and changes is TWO_ARMS
             else small_study(tmp_path / "study.yaml", changes)
         )
         return Process(["run", study, "--out", folder, "--set", "pretrain.checkpoint_every=10"])

@@ -1,6 +1,7 @@
 """A host whose peers never come, and the settings and the cache that could keep them away."""
 
 import threading
+from types import SimpleNamespace
 
 import jax
 import pytest
@@ -55,6 +56,7 @@ def test_steps_are_cached_only_by_a_lone_host_that_can_write(
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / home))
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(jax, "process_count", lambda: processes)
-    monkeypatch.setattr(jax.config, "update", updates.__setitem__)
+    unset = SimpleNamespace(values={"jax_compilation_cache_dir": None}, update=updates.__setitem__)
+    monkeypatch.setattr(jax, "config", unset)
     process._tune_for_backend()
     assert list(updates.values()) == [str(tmp_path / "home/flaxtok/jax")] * is_cached

@@ -62,11 +62,11 @@ def record(code, folder):
 
 
 def run_python(code, folder, *arguments, status=0):
-    """Returns standard error. XLA compiles as for users, since its flags change rounding."""
+    """Returns standard error."""
     finished = subprocess.run(
         [sys.executable, *arguments],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": str(code), "XLA_FLAGS": ""},
+        env=os.environ | {"PYTHONPATH": str(code)},
         capture_output=True,
         text=True,
     )
@@ -81,6 +81,7 @@ def _stored(member):
 
 
 if __name__ == "__main__":
+    os.environ["XLA_FLAGS"] = ""  # The stored run is compiled as users' runs are.
     with tempfile.TemporaryDirectory() as code, tempfile.TemporaryDirectory() as folder:
         check_out_release(code)
         record(Path(code), Path(folder))
