@@ -72,16 +72,19 @@ def peer(python: str, job: dict[str, Any]) -> Iterator[dict[str, Turn]]:
             command, stdin=pipe, stdout=pipe, text=True, env=environment
         ) as process:
 
-            def turn(name: str, steps: int) -> dict[str, Any]:
-                assert process.stdin and process.stdout
-                print(name, steps, file=process.stdin, flush=True)
-                if not (answer := process.stdout.readline()):
+            def answer() -> dict[str, Any]:
+                assert process.stdout
+                if not (line := process.stdout.readline()):
                     sys.exit("The PyTorch process stopped. Its error is above.")
-                found = dict(json.loads(answer))
-                if (theirs := found.pop("platform")) != jax.default_backend():
-                    sys.exit(f"No fair race: PyTorch runs on a {theirs}, and JAX does not.")
-                return found
+                return dict(json.loads(line))
 
+            def turn(name: str, steps: int) -> dict[str, Any]:
+                print(name, steps, file=process.stdin, flush=True)
+                return answer()
+
+            # Waiting here also keeps the peer's start-up out of another contender's turn.
+            if (theirs := answer()["platform"]) != jax.default_backend():
+                sys.exit(f"No fair race: PyTorch runs on a {theirs}, and JAX does not.")
             suffix = ", compiled" if job["compile"] else ""
             suffix += ", keeping memory" if job.get("keeps_memory") else ""
             yield {name + suffix: functools.partial(turn, name) for name in job["names"]}

@@ -1,14 +1,14 @@
 """The PyTorch side of peer.py. It needs only torch, transformers and numpy.
 
-It is given a job as JSON. For each line `NAME STEPS` on standard input, it takes that many
-optimizer steps on the batches of that name, and prints what they held and how long they took.
+It is given a job as JSON, and prints its platform once it is ready. For each line `NAME STEPS` on
+standard input, it takes that many optimizer steps on the batches of that name, and prints what they
+held and how long they took.
 """
 
 import itertools
 import json
 import sys
 import time
-import timeit
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,8 @@ _MASKED_SHARE = 0.15
 
 
 def bfloat16_is_faster() -> bool:
-    def seconds(dtype: torch.dtype) -> float:
-        matrix = torch.ones(512, 512, dtype=dtype)
-        return min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
-
-    return DEVICE == "cuda" or seconds(torch.bfloat16) < seconds(torch.float32)
+    """By the processor's flags, as in flaxtok. On a busy machine, a timing can choose wrongly."""
+    return DEVICE == "cuda" or "avx512_bf16" in Path("/proc/cpuinfo").read_text(encoding="ascii")
 
 
 class HeadAtPicks(torch.nn.Module):
@@ -120,6 +117,7 @@ def main(job: dict[str, Any]) -> None:
     forward = torch.compile(model) if job["compile"] else model
     in_bfloat16 = bfloat16_is_faster()
     precision = "bfloat16" if in_bfloat16 else "float32"
+    print(json.dumps({"platform": "gpu" if DEVICE == "cuda" else "cpu"}), flush=True)
 
     for line in sys.stdin:
         name, steps = line.rsplit(maxsplit=1)
@@ -141,7 +139,6 @@ def main(job: dict[str, Any]) -> None:
         answer = {
             "rate": sum(units for _, units in ready) / seconds,
             "memory": torch.cuda.max_memory_allocated() if DEVICE == "cuda" else host_peak_bytes(),
-            "platform": "gpu" if DEVICE == "cuda" else "cpu",
             "about": f"1 x {DEVICE}, torch {torch.__version__}, {precision}",
         }
         print(json.dumps(answer), flush=True)
