@@ -1,5 +1,6 @@
 """HTML for a notebook. `Markup.format` escapes what it is given, so users' text stays text."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
@@ -9,9 +10,10 @@ from flaxtok.report.document import is_right_to_left
 # Jupyter would typeset whatever lies between two dollar signs.
 _FRAME = Markup('<div class="tex2jax_ignore mathjax_ignore">{}</div>')
 _PIECE = Markup(
-    '<bdi style="display:inline-block;white-space:pre;margin:2px;padding:0 4px;'
-    'border:1px solid #8888;border-radius:4px">{}</bdi>'
+    '<span dir="{}" style="display:inline-block;white-space:pre;margin:2px;padding:0 4px;'
+    'border:1px solid #8888;border-radius:4px">{}</span>'
 )
+_MARKS = {"ltr": Markup("&lrm;"), "rtl": Markup("&rlm;")}
 
 
 def html(*parts: Markup) -> str:
@@ -36,7 +38,19 @@ def pieces(entries: Sequence[str], text: str) -> Markup:
     """A box for each entry, laid out in the direction of `text`."""
     direction = "rtl" if is_right_to_left(text) else "ltr"
     line = Markup('<div dir="{}" style="text-align:start;font-size:1.15em">{}</div>')
-    return line.format(direction, _each(_PIECE, entries))
+    return line.format(direction, Markup().join(_box(entry, direction) for entry in entries))
+
+
+def _box(entry: str, line_direction: str) -> Markup:
+    """A box has no direction of its own. Marks give it one, or 2024 in Arabic would read 4202."""
+    classes = set(map(unicodedata.bidirectional, entry))
+    if classes & {"R", "AL"}:
+        direction = "rtl"
+    elif classes & {"L", "EN", "AN"}:
+        direction = "ltr"
+    else:
+        return _PIECE.format(line_direction, entry)
+    return _MARKS[direction] + _PIECE.format(direction, entry) + _MARKS[direction]
 
 
 def _each(template: str, values: Iterable[object]) -> Markup:

@@ -1,5 +1,6 @@
 import inspect
 import pkgutil
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 
 import flaxtok
 from flaxtok import api
+from flaxtok.api import display
 from tests.api.conftest import TOPICS
 
 
@@ -78,5 +80,18 @@ def test_a_notebook_shows_text_as_text_and_arabic_from_the_right(tmp_path):
     assert page.count("&lt;script&gt;") == 2
     assert "<script" not in page
     assert "<i>" not in page
-    assert 'dir="ltr"' in tokenizer.encode(texts[0])._repr_html_()
-    assert 'dir="rtl"' in tokenizer.encode(texts[1])._repr_html_()
+    assert '<div dir="ltr"' in tokenizer.encode(texts[0])._repr_html_()
+    assert '<div dir="rtl"' in tokenizer.encode(texts[1])._repr_html_()
+
+
+def test_digits_and_latin_letters_keep_their_order_among_arabic_boxes():
+    page = display.pieces(["سنة", "(", "20", "##24", ")", "##a"], "سنة وسنة (2024) a")
+    boxes = re.findall(r'(&...;)?<span dir="(...)".*?>(.*?)</span>(?(1)\1)', page)
+    assert boxes == [
+        ("&rlm;", "rtl", "سنة"),
+        ("", "rtl", "("),
+        ("&lrm;", "ltr", "20"),
+        ("&lrm;", "ltr", "##24"),
+        ("", "rtl", ")"),
+        ("&lrm;", "ltr", "##a"),
+    ]
