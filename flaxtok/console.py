@@ -33,7 +33,7 @@ class _StatusLine:
 
     def show(self, text: str) -> None:
         self._width = max(self._width, len(text))
-        _console.file.write(f"\r{text:{self._width}}")
+        _console.file.write(f"\r{text:{self._width}}\r")
 
     def clear(self) -> None:
         if self._width:
@@ -108,6 +108,8 @@ def progress_bar(label: str, total: float | None = None, done: float = 0) -> Ite
             yield Bar(live, label, total, done)
     finally:
         _status.clear()
+    if _in_notebook:  # Jupyter would show a blanked line as an empty red bar.
+        _status.show(f"{label}: done")
 
 
 @contextlib.contextmanager

@@ -76,6 +76,12 @@ def printed(cell, stream):
     return "".join(output.text for output in cell.outputs if output.get("name") == stream)
 
 
+def left_on_screen(cell):
+    """The lines under a cell, each as it was last overwritten."""
+    lines = filter(None, printed(cell, "stderr").split("\n"))
+    return [line.rstrip("\r").rpartition("\r")[2].strip() for line in lines]
+
+
 @pytest.mark.slow
 def test_it_gives_the_commands_results(executed, cli, tmp_path, monkeypatch):
     folder, cells = executed
@@ -90,7 +96,7 @@ def test_it_gives_the_commands_results(executed, cli, tmp_path, monkeypatch):
     toy = {
         "model": {"layers": 1, "width": 32},
         "pretrain": {"steps": 30, "batch_size": 4},
-        "finetune": {"learning_rate": 3e-3},
+        "finetune": {"learning_rate": 3e-3, "epochs": 40, "batch_size": 8},
     }
     Path("toy.yaml").write_text(json.dumps(toy))
     Path("study.yaml").write_text(json.dumps(study))
@@ -123,15 +129,18 @@ def test_results_show_themselves_and_progress_is_one_line(executed):
     progress = "".join(printed(cell, "stderr") for cell in cells)
     assert "\rPretraining: 0%, compiling" in progress
     assert "\x1b" not in progress
-    left_on_screen = [line.rpartition("\r")[2] for line in progress.split("\n")]
-    assert not any("Pretraining:" in line for line in left_on_screen)
+    for cell in cells:
+        lines = left_on_screen(cell)
+        assert all(lines)
+        assert not any("Pretraining:" in line for line in lines[:-1])
 
 
 @pytest.mark.slow
 def test_an_interrupt_saves_and_the_same_cell_resumes(executed):
     cells = executed[1]
     assert cells["interrupted"].outputs[-1].ename == "KeyboardInterrupt"
-    assert "Interrupted, and saved at step 6." in printed(cells["interrupted"], "stderr")
+    assert "Interrupted, and saved at step 6." in left_on_screen(cells["interrupted"])[-1]
+    assert left_on_screen(cells["resumed"])[-1] == "Pretraining: done"
     assert "\rPretraining: 20%" in printed(cells["resumed"], "stderr")
     assert cells["resumed"].outputs[-1].data["text/plain"] == "True"
 
