@@ -18,6 +18,8 @@ os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
     "NO_GCE_CHECK": "true",
+    # Recording each operation's Python stack slows the lowering of every program.
+    "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
     # Each core has a test already, and OpenMP's threads spin while they wait for one another.
     "OMP_NUM_THREADS": "1",
 }
