@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import logging
 import urllib.parse
 from collections.abc import Iterator, Sequence
@@ -124,8 +125,15 @@ def _hub_options(source: str, split: str) -> tuple[dict[str, Any], str]:
 
 def dataset_objects(source: str, dataset: Any) -> Objects:
     class_names, shown = _class_names(dataset.features or {}), without_secrets(source)
-    with _explained(source), _without_lossy_retries():
-        for number, row in enumerate(dataset, 1):
+    with _explained(source):
+        rows = iter(dataset)
+        for number in itertools.count(1):
+            # The setting is global. Held across a yield, it would outlast a half-read source, and
+            # closing that source would undo it while another is being read.
+            with _without_lossy_retries():
+                row = next(rows, None)
+            if row is None:
+                return
             yield f"{shown}, row {number}", _with_class_names(row, class_names)
 
 

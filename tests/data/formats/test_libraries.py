@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from flaxtok.data.corpus.corpus import Corpus, CorpusConfig
+from flaxtok.data.formats.libraries import dataset_objects
 from flaxtok.data.formats.records import read_records
 from flaxtok.data.labelled.config import task_config
 from flaxtok.data.labelled.examples import Answer
@@ -53,6 +54,23 @@ def test_a_hub_layout_with_configurations_splits_and_class_names(datasets, tmp_p
         load(train="hf:set:ar", test="hf:set:ar")
     with pytest.raises(UserError, match=r"could not be loaded.*validation"):
         load(train="hf:set:ar@dev")
+
+
+@pytest.mark.slow
+def test_sources_that_overlap_are_each_read_without_the_librarys_retries(datasets):
+    class Tries:
+        features = None
+
+        def __iter__(self):
+            while True:
+                yield {"tries": datasets.config.STREAMING_READ_MAX_RETRIES}
+
+    usual = datasets.config.STREAMING_READ_MAX_RETRIES
+    first, second = dataset_objects("a", Tries()), dataset_objects("b", Tries())
+    assert next(first)[1] == next(second)[1] == {"tries": 1}
+    first.close()
+    assert next(second)[1] == {"tries": 1}
+    assert datasets.config.STREAMING_READ_MAX_RETRIES == usual > 1
 
 
 @pytest.mark.slow
