@@ -6,6 +6,7 @@ import pytest
 
 # A block stands in for a step's scratch memory. Growth is counted in such blocks.
 STEPS = """
+import ctypes
 import time
 import jax
 import numpy as np
@@ -14,6 +15,8 @@ from flaxtok.cli import allocator
 allocator._GROWTH_BETWEEN_TRIMS = 2**25
 allocator.keep_freed_memory()
 assert not jax.config.values["jax_cpu_enable_async_dispatch"]
+# What the imports freed would otherwise be released later, and count against the block.
+ctypes.CDLL(None).malloc_trim(0)
 start = allocator._resident_bytes()
 
 def grown():
