@@ -65,7 +65,7 @@ class FinetuneConfig(TrainConfig):
     max_answer_words: pydantic.PositiveInt = 30
     """In words, since a limit in tokens would cost a wordier tokenizer more answers."""
     no_answer_threshold: float | None = None
-    """Chosen on dev where it is not given and the task has unanswerable questions."""
+    """Chosen on dev where it is not given and train or dev has unanswerable questions."""
     keep_model: bool = True
     checkpoint_minutes: float = pydantic.Field(10, gt=0)
 

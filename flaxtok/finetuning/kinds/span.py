@@ -212,10 +212,10 @@ class Span(TaskKind):
     def threshold(
         self, data: TaskData, config: FinetuneConfig, predict_dev: Callable[[], Sequence[Any]]
     ) -> float | None:
-        """None, so that every question gets an answer, unless some are unanswerable."""
+        """None, so that every question gets an answer, unless train or dev has one without."""
         if config.no_answer_threshold is not None:
             return config.no_answer_threshold
-        if all(question.answers for split in data.splits.values() for question in split):
+        if all(question.answers for split in ("train", "dev") for question in data.splits[split]):
             return None
         return best_threshold(data.splits["dev"], predict_dev(), data.metric)
 

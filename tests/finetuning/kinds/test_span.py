@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from flaxtok.data.labelled.examples import Answer, Question
+from flaxtok.data.labelled.examples import Answer, Question, TaskData
 from flaxtok.finetuning import scoring
 from flaxtok.finetuning.batches import BatchShape, stacked
 from flaxtok.finetuning.config import FinetuneConfig, Window
@@ -144,6 +144,15 @@ def test_no_threshold_beats_the_chosen_one(seed):
         return sum(a == "x" * len(q.answers) for a, q in zip(answers, questions, strict=True))
 
     assert right(best_threshold(questions, results, "f1")) == max(map(right, np.arange(-3.5, 4)))
+
+
+@pytest.mark.parametrize(("split", "threshold"), [("train", 4), ("dev", 2), ("test", None)])
+def test_only_unanswerable_questions_outside_test_call_for_a_threshold(split, threshold):
+    splits = {name: [question("x"), question("x")] for name in ("train", "dev", "test")}
+    splits[split][1] = question()
+    data = TaskData("t", "span", (), splits, "f1")
+    found = [{"prediction": "x", "no_answer_margin": margin} for margin in (1.0, 3.0)]
+    assert KINDS["span"].threshold(data, FinetuneConfig(), lambda: found) == threshold
 
 
 def test_the_span_softmax_covers_one_window_and_empty_rows_add_nothing():
