@@ -243,6 +243,10 @@ def _warnings(task: TaskFiles, parts: Splits, notes: dict[str, Any]) -> list[str
         warnings.append(
             f"{repeated:,} of {len(parts['test']):,} test examples share their {what} with train."
         )
+    if _only_last_has_unanswerable(*(parts[split] for split in SPLITS)):
+        warnings.append(
+            "only test has unanswerable questions, so no threshold for them can be chosen on dev."
+        )
     if task.train and notes["origins"]["dev"] == "same as test":
         warnings.append(
             "this protocol selects on the split that it reports, which flatters scores."
@@ -258,11 +262,19 @@ def _texts_fingerprint(read: Splits) -> str:
 
 
 def task_fingerprint(kind: str, labels: Sequence[str], *parts: list[Any]) -> str:
-    """The last two of `parts` are scored. The first release scored unspaced answers by words, so
-    what it stored for those must not be reused."""
+    """The last two of `parts` are scored. The marks keep two kinds of result of the first release
+    from being reused: it scored unspaced answers by words, and let test call for a threshold."""
     questions = (one for part in parts[-2:] for one in part if isinstance(one, Question))
-    scoring = ["by characters"] if any(map(is_unspaced, questions)) else []
-    return content_fingerprint([kind, labels, *parts, *scoring])
+    marks = ["by characters"] if any(map(is_unspaced, questions)) else []
+    marks += ["always answered"] if _only_last_has_unanswerable(*parts) else []
+    return content_fingerprint([kind, labels, *parts, *marks])
+
+
+def _only_last_has_unanswerable(*parts: list[Any]) -> bool:
+    *earlier, last = (
+        any(isinstance(one, Question) and not one.answers for one in part) for part in parts
+    )
+    return bool(earlier) and last and not any(earlier)
 
 
 def content_fingerprint(parts: Iterable[Any]) -> str:

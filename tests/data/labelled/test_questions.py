@@ -6,7 +6,7 @@ import pytest
 
 from flaxtok.data.labelled.config import TaskConfig
 from flaxtok.data.labelled.examples import Answer
-from flaxtok.data.labelled.load import load_task
+from flaxtok.data.labelled.load import content_fingerprint, load_task
 from flaxtok.data.labelled.unlabelled import read_unlabelled
 from flaxtok.errors import UserError
 
@@ -177,3 +177,18 @@ def test_a_test_file_with_hidden_answers_is_pointed_out(tmp_path):
     path = squad(tmp_path, {"question": "Who?", "answers": []})
     [warning] = load_task(TaskConfig(name="a", kind="span", test=str(path))).notes["warnings"]
     assert warning.startswith("in test, no question has an answer")
+
+
+@pytest.mark.parametrize("also_in", [None, "train", "dev"])
+def test_unanswerable_questions_in_test_alone_are_pointed_out_and_scored_anew(tmp_path, also_in):
+    answered = {"question": "Where?", "answers": [{"text": "Bukhara", "answer_start": 25}]}
+    unanswerable = {"question": "When?", "answers": []}
+    files = {}
+    for split in ("train", "dev", "test"):
+        (tmp_path / split).mkdir()
+        second = unanswerable if split in ("test", also_in) else answered
+        files[split] = str(squad(tmp_path / split, answered, second))
+    data = load_task(TaskConfig(name="qa", kind="span", **files))
+    is_warned_of = any(one.startswith("only test has") for one in data.notes["warnings"])
+    first_release = content_fingerprint(["span", data.labels, *data.splits.values()])
+    assert is_warned_of == (data.fingerprint != first_release) == (also_in is None)
