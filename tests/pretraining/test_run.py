@@ -2,7 +2,9 @@
 
 import math
 
+import jax
 import numpy as np
+import optax
 import pytest
 
 from flaxtok import artifacts
@@ -44,6 +46,20 @@ def test_the_loss_is_cross_entropy_at_the_masked_tokens_only(used):
     batch = {"targets_BP": targets_BP, "weights_BP": weights_BP.astype(np.float32)}
     expected = plain_losses(logits_BPV, targets_BP)[weights_BP].sum(), weights_BP.sum()
     np.testing.assert_allclose(masked_lm_loss(logits_BPV, batch), expected, rtol=1e-6)
+
+
+def test_the_gradient_of_the_loss_agrees_with_optax():
+    draw = np.random.default_rng(0)
+    logits_BPV = 10 * draw.normal(size=(3, 5, 11)).astype(np.float32)
+    targets_BP, weights_BP = draw.integers(11, size=(3, 5)), draw.integers(2, size=(3, 5))
+    batch = {"targets_BP": targets_BP, "weights_BP": weights_BP.astype(np.float32)}
+
+    def plain(logits_BPV):
+        losses_BP = optax.softmax_cross_entropy_with_integer_labels(logits_BPV, targets_BP)
+        return (losses_BP * weights_BP).sum()
+
+    found_BPV, _ = jax.grad(masked_lm_loss, has_aux=True)(logits_BPV, batch)
+    np.testing.assert_allclose(found_BPV, jax.grad(plain)(logits_BPV), atol=1e-6)
 
 
 def test_it_learns_and_its_summary_counts_what_it_saw(trained):
